@@ -1,0 +1,26 @@
+title: noisebound
+author: the noisebound developers
+copyright: "2026"
+only_build_toc_files: true
+exclude_patterns: [".*", nbsrc, notebooks, lib, tests, _build, "**.ipynb_checkpoints"]
+execute:
+  execute_notebooks: "off" # papermill has already executed book/chapters
+bibtex_bibfiles: [book/references.bib]
+parse:
+  myst_enable_extensions: [colon_fence, dollarmath]
+html:
+  home_page_in_navbar: true
+sphinx:
+  recursive_update: true
+  extra_extensions: [sphinx-mathjax-offline, noisebound.cli.sphinx]
+  config:
+    html_static_path: [book/_static]
+    html_css_files: [book.css]
+    html_theme_options:
+      navbar_persistent: [] # otherwise the phone menu is dead and search shows twice
+    html_context: {default_mode: auto}
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
+    myst_heading_anchors: 3
+    nb_merge_streams: true
+    nb_output_stderr: remove

@@ -1,0 +1,3 @@
+from noisebound.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,69 @@
+"""The `noisebound` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from noisebound import InputError, __version__
+
+__all__ = ["main"]
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def parser() -> Parser:
+    """Each command names the function that carries it out, which is imported only when it is needed."""
+    root = Parser(prog="noisebound", description="Train classifiers on wrong labels, and build the book.")
+    root.add_argument("--version", action="version", version=__version__)
+    commands = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, function: str, summary: str) -> Parser:
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(function=function)
+        return added
+
+    train = command("train", "train.train", "train one network and print its clean test accuracy")
+    train.add_argument("--dataset", help="default: mnist5k")
+    train.add_argument("--noise", help="a noise model's name (default: symmetric)")
+    train.add_argument("--rate", type=float, help="the chance that a label changes (default: 0)")
+    train.add_argument("--loss", help="a loss's name, with +b for its bounded form (default: ce)")
+    train.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="of the loss, as a=0.7")
+    train.add_argument("--model", help="default: mlp")
+    train.add_argument("--augment", help="default: crop_flip for photos, otherwise none")
+    train.add_argument("--epochs", type=int, help="default: 40")
+    train.add_argument("--batch-size", type=int, help="default: 300")
+    train.add_argument("--optimiser", help="adam (default) or sgd")
+    train.add_argument("--lr", type=float, help="default: 0.001")
+    train.add_argument("--seed", type=int, help="default: 0")
+    train.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
+    train.add_argument("--precision", help="auto (default), float32, bfloat16 or float16")
+    train.add_argument("--json", action="store_true", help="print one JSON object")
+
+    book = command("book", "book.book", "execute chapters and build the HTML book")
+    book.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all")
+    book.add_argument("--profile", default="laptop", help="smoke, laptop (default) or thesis")
+    book.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
+    html = command("html", "book.html", "render the executed chapters as they are; trains nothing")
+    notebooks = command("notebooks", "book.notebooks", "regenerate notebooks/ from nbsrc/")
+    for each in (book, html, notebooks):
+        each.add_argument("--folder", help="the book's folder, filled with a copy if new or empty (default: here)")
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = vars(parser().parse_args(argv))
+        module, function = arguments.pop("function").split(".")
+        getattr(import_module(f"noisebound.cli.{module}"), function)(**arguments)
+    except (InputError, RuntimeError) as error:
+        print(f"noisebound: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        print("noisebound: interrupted. Finished runs are stored: repeat the command to go on.", file=sys.stderr)
+        return 130
+    return 0

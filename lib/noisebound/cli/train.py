@@ -1,0 +1,44 @@
+"""`noisebound train`."""
+
+import contextlib
+import json as json_format
+from typing import Any
+
+import pandas as pd
+
+from noisebound import InputError, experiments
+
+POLICIES = {"last": "last epoch", "nes": "noisy early stopping", "es": "clean early stopping"}
+
+
+def train(option: list[str], device: str, json: bool, **fields: Any) -> None:
+    given = {name: value for name, value in fields.items() if value is not None}
+    if "rate" not in given and ("noise" in given or given.get("loss", "").endswith("+b")):
+        cause = f"--noise {given['noise']}" if "noise" in given else f"--loss {given['loss']}"
+        raise InputError(f"{cause} needs a noise rate: add --rate, as in --rate 0.4")
+    run = experiments.Run(**given, loss_options=dict(map(_option, option)))
+    outcome = experiments.outcomes(experiments.run(run, device)).iloc[0]
+    result = {name: None if pd.isna(value) else value for name, value in outcome.to_dict().items()}
+    accuracy = {policy: result.pop(policy) for policy in POLICIES}
+    if json:
+        print(json_format.dumps({"test_accuracy": accuracy, **result}))
+        return
+    print(f"{run.loss} on {run.dataset} ({run.model}), {result['realised_rate']:.1%} of training labels wrong")
+    if result["diverged"]:
+        print("The run diverged: try a lower --lr.")
+    print("Clean test accuracy")
+    for policy, title in POLICIES.items():
+        epoch = result.get(f"{policy}_epoch", run.epochs)
+        print(
+            f"  {title:<22}" + ("none" if accuracy[policy] is None else f"{accuracy[policy]:.1f}%  (epoch {epoch:.0f})")
+        )
+
+
+def _option(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--option takes NAME=VALUE, as in --option a=0.7, not {text!r}")
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return name, kind(value)
+    return name, value

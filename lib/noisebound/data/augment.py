@@ -1,0 +1,27 @@
+"""Augmentation of a whole batch on its device, drawn separately for each image."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def crop(images: Tensor, padding: int, flip: bool) -> Tensor:
+    """Shift each (C, H, W) image by up to `padding` pixels over black, and mirror half of them if `flip`."""
+    n, _, height, width = images.shape
+    on = images.device
+    padded = functional.pad(images.permute(0, 2, 3, 1), (0, 0, *[padding] * 4))
+    rows = torch.randint(2 * padding + 1, (n, 1), device=on) + torch.arange(height, device=on)
+    columns = torch.randint(2 * padding + 1, (n, 1), device=on) + torch.arange(width, device=on)
+    if flip:
+        columns = torch.where(torch.rand(n, 1, device=on) < 0.5, columns.flip(1), columns)
+    return padded[torch.arange(n, device=on)[:, None, None], rows[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
+
+
+AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "none": lambda images: images,
+    "shift": partial(crop, padding=2, flip=False),
+    "crop_flip": partial(crop, padding=4, flip=True),
+}

@@ -1,0 +1,107 @@
+"""A labelled dataset, and its division into training, validation and test rows."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from noisebound._checks import InputError, share, whole
+from noisebound.noise.labels import as_labels
+
+TEST_SHARE = 0.15  # for datasets that come without a test set
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """`inputs` is (N, C, H, W) images or (N, d) features. The last `num_test` rows are the publisher's test set."""
+
+    name: str
+    inputs: np.ndarray
+    labels: np.ndarray
+    classes: Sequence[str]
+    num_test: int = 0
+    photos: bool = False  # photos are cropped and flipped by default
+
+    def __post_init__(self) -> None:
+        inputs = np.asarray(self.inputs)
+        if inputs.ndim not in (2, 4) or inputs.dtype.kind not in "iubf":
+            raise InputError(f"inputs must be (N, C, H, W) or (N, d) numbers, not {inputs.dtype} {inputs.shape}")
+        if inputs.dtype != np.uint8:
+            inputs = inputs.astype(np.float32)
+            if not np.isfinite(inputs).all():
+                raise InputError(f"the inputs of {self.name} hold NaN or infinity: fill in or drop those rows")
+        labels = as_labels(self.labels, whole(len(self.classes), "the number of classes", least=2))
+        if labels.shape != inputs.shape[:1]:
+            raise InputError(f"{len(inputs)} inputs but labels of shape {labels.shape}: give one label an input")
+        object.__setattr__(self, "inputs", np.ascontiguousarray(inputs))
+        object.__setattr__(self, "labels", labels)
+        object.__setattr__(self, "classes", tuple(map(str, self.classes)))
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, inputs of shape {self.inputs.shape}, {len(self.classes)} classes)"
+
+    def digest(self) -> str:
+        """A hash of everything here that can change a result. Computed anew, as arrays can be edited in place."""
+        layout = (self.inputs.shape, len(self.classes), self.num_test, self.photos)
+        content = hashlib.sha256(repr(layout).encode())
+        content.update(self.inputs.data)
+        content.update(self.labels.data)
+        return content.hexdigest()
+
+    def cut(self, classes: int | None = None, size: int | None = None) -> "Dataset":
+        """Keep the first `classes` classes, and then a fixed random sample of `size` rows."""
+        if classes is None and size is None:
+            return self
+        if classes is not None and whole(classes, "classes", least=2) > len(self.classes):
+            raise InputError(f"{self.name} has {len(self.classes)} classes, so classes cannot be {classes}")
+        rows = np.flatnonzero(self.labels < (classes or len(self.classes)))
+        rows = np.sort(np.random.default_rng(0).permutation(rows)[:size])
+        num_test = int((rows >= len(self.labels) - self.num_test).sum())
+        names = self.classes[:classes]
+        return Dataset(self.name, self.inputs[rows], self.labels[rows], names, num_test, self.photos)
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Row numbers into a dataset, and `given`: the label of every row as the learner sees it."""
+
+    dataset: Dataset
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+    given: np.ndarray
+
+    @cached_property
+    def realised_rate(self) -> float:
+        """The share of training labels that are in fact wrong."""
+        return float((self.given != self.dataset.labels)[self.train].mean())
+
+
+def split(
+    dataset: Dataset,
+    noisy_labels: np.ndarray | None = None,
+    validation: float = 0.15,
+    test: float | None = None,
+    seed: int = 0,
+) -> Split:
+    """Divide at random, in shares of the whole dataset. Test rows keep their clean labels.
+
+    With `test=None` the publisher's test set is used, or 15% where there is none.
+    """
+    n = len(dataset.labels)
+    published = dataset.num_test if test is None else 0
+    num_test = published or round(n * share(TEST_SHARE if test is None else test, "test"))
+    num_validation = round(n * share(validation, "validation"))
+    if num_test < 1 or n - num_test - num_validation < 2:
+        raise InputError(
+            f"{num_validation} validation and {num_test} test rows of {n} leave too few to train or to test on: "
+            "change the shares `validation` and `test`"
+        )
+    shuffled = np.random.default_rng([seed, 2]).permutation(n - published)
+    order = np.concatenate([np.arange(n - published, n), shuffled])
+    test_rows, validation_rows, train_rows = np.split(order, [num_test, num_test + num_validation])
+    given = as_labels(dataset.labels if noisy_labels is None else noisy_labels, len(dataset.classes))
+    given[test_rows] = dataset.labels[test_rows]
+    return Split(dataset, train_rows, validation_rows, test_rows, given)

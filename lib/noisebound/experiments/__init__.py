@@ -1,0 +1,8 @@
+"""Runs as values: describe a grid, and `run` trains what the result store lacks."""
+
+from noisebound.experiments.description import Run, grid
+from noisebound.experiments.execute import check, run
+from noisebound.experiments.profiles import PROFILES, Settings, settings
+from noisebound.experiments.results import arrays, outcomes, split_of
+
+__all__ = ["PROFILES", "Run", "Settings", "arrays", "check", "grid", "outcomes", "run", "settings", "split_of"]

@@ -1,0 +1,144 @@
+"""A run is a value: these fields determine its result."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from itertools import product
+from types import MappingProxyType
+from typing import Any
+
+from noisebound import noise as noise_models
+from noisebound._checks import InputError, number, one_of, share, whole
+from noisebound.data import AUGMENTATIONS, Dataset
+from noisebound.losses import Loss
+from noisebound.training.loop import OPTIMISERS
+
+INSTANCE_NOISE = {"classifier": noise_models.classifier, "principal_component": noise_models.principal_component}
+NOISES = ("asymmetric", *(name for name in noise_models.MODELS if name != "pairwise"), *INSTANCE_NOISE)
+ASYMMETRIC = {  # what "asymmetric" means for each dataset; circular for any other
+    "mnist5k": "mnist",
+    "mnist": "mnist",
+    "fashion": "fashion",
+    "cifar10": "cifar10",
+    "cifar100": "superclass_symmetric",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    """Everything that decides one training run. docs/experiments.md describes each field."""
+
+    dataset: str | Dataset = "mnist5k"
+    classes: int | None = None
+    subset: int | None = None
+    validation: float = 0.15
+    test: float | None = None
+    noise: Any = "symmetric"
+    rate: float = 0.0
+    drop_wrong: bool = False
+    loss: str | Loss | Callable[..., Loss] = "ce"
+    loss_options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    assumed_noise: Any = None
+    assumed_rate: float | None = None
+    model: str | Callable[..., Any] = "mlp"
+    augment: str | None = None
+    epochs: int = 40
+    batch_size: int = 300
+    optimiser: str = "adam"
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    milestones: tuple[int, ...] = ()
+    decay: float = 0.1
+    precision: str = "auto"
+    keep_predictions: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        """Check each field and put it in one form, so that equal runs have equal keys."""
+        for name, tidy in TIDY.items():
+            value = getattr(self, name)
+            if value is not None or self.__dataclass_fields__[name].default is not None:
+                object.__setattr__(self, name, tidy(value, name))
+
+    def but(self, **changes: Any) -> "Run":
+        """A copy with some fields changed."""
+        for name in changes:
+            one_of(name, FIELDS, "field of Run")
+        return replace(self, **changes)
+
+    def resolved(self) -> "Run":
+        """The same run, with "asymmetric" replaced by this dataset's own noise model."""
+        usual = ASYMMETRIC.get(self.dataset) if isinstance(self.dataset, str) and not self.classes else None
+        named = [name for name in ("noise", "assumed_noise") if getattr(self, name) == "asymmetric"]
+        return self.but(**dict.fromkeys(named, usual or "circular")) if named else self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Run, tuple(dict(v) if isinstance(v, Mapping) else v for v in vars(self).values())
+
+    def labels(self) -> dict[str, Any]:
+        """The fields as plain values for a table, with each loss option in a column of its own."""
+        values = {name: getattr(self, name) for name in FIELDS if name != "loss_options"}
+        values |= {f"loss_{k}" if k in (*FIELDS, "bound") else k: v for k, v in self.loss_options.items()}
+        return {name: _label(value) for name, value in values.items()}
+
+
+FIELDS = tuple(f.name for f in fields(Run))
+
+
+def _label(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Dataset):
+        return value.name
+    if hasattr(value, "shape") or (isinstance(value, tuple) and value and isinstance(value[0], tuple)):
+        return "matrix"
+    return getattr(value, "__name__", None) or "".join(repr(value).split("\n")).replace("  ", " ")
+
+
+def _noise(value: Any, name: str) -> Any:
+    if isinstance(value, str):
+        return one_of(value, NOISES, "noise model")
+    return value if callable(value) else tuple(map(tuple, noise_models.as_transition(value).tolist()))
+
+
+def _options(value: Any, name: str) -> Mapping[str, Any]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"{name} must be a dictionary such as {{'a': 0.7}}, not {value!r}")
+    return MappingProxyType(dict(value))
+
+
+def _flag(value: Any, name: str) -> bool:
+    if value not in (True, False):
+        raise InputError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+TIDY: dict[str, Callable[[Any, str], Any]] = {
+    **dict.fromkeys(("classes", "subset", "epochs", "batch_size"), whole),
+    **dict.fromkeys(("validation", "test", "rate", "assumed_rate", "decay"), share),
+    **dict.fromkeys(("noise", "assumed_noise"), _noise),
+    **dict.fromkeys(("drop_wrong", "keep_predictions"), _flag),
+    "loss_options": _options,
+    "augment": lambda value, name: one_of(value, AUGMENTATIONS, "augmentation"),
+    "optimiser": lambda value, name: one_of(value, OPTIMISERS, name),
+    "lr": lambda value, name: number(value, name, 0, ends="(]"),
+    "weight_decay": lambda value, name: number(value, name, 0),
+    "milestones": lambda value, name: tuple(whole(epoch, "a milestone") for epoch in value),
+    "seed": lambda value, name: whole(value, name, least=0),
+}
+
+
+def grid(base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
+    """Every combination of the axes, applied to each base run. An axis that is not a list or range is one value.
+
+    >>> grid(loss=["ce", "ce+b"], rate=0.4, seed=range(3))
+    """
+    bases = [Run()] if base is None else [base] if isinstance(base, Run) else list(base)
+    values = [_axis(name, value) for name, value in axes.items()]
+    return [run.but(**dict(zip(axes, chosen, strict=True))) for run in bases for chosen in product(*values)]
+
+
+def _axis(name: str, value: Any) -> Iterable[Any]:
+    """A tuple or a flat array is an axis too, except where the field itself is one."""
+    flat = isinstance(value, tuple) or getattr(value, "ndim", 0) == 1
+    is_field = name == "milestones" or (name.endswith("noise") and flat and isinstance(value[0], tuple))
+    return value if isinstance(value, list | range) or (flat and not is_field) else [value]

@@ -1,0 +1,129 @@
+"""A hash of a value that follows users' code into everything it refers to.
+
+Installed packages count by name. A user's functions and classes count by their bytecode, defaults, closures
+and the globals they mention, so editing a helper or a constant changes the hash, and a comment does not.
+"""
+
+import copyreg
+import hashlib
+import site
+import sys
+import sysconfig
+from collections.abc import Mapping
+from functools import cache, cached_property
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisebound._checks import InputError
+
+INSTALLED = [
+    *map(Path, (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"))),
+    Path(__file__).parents[1],
+]
+# Entries that Python adds to a class, or that do not change what it computes.
+BOOKKEEPING = {
+    "__annotate_func__", "__annotations__", "__annotations_cache__", "__dataclass_fields__", "__dataclass_params__",
+    "__dict__", "__doc__", "__firstlineno__", "__module__", "__slotnames__", "__weakref__", "_abc_impl",
+}  # fmt: skip
+
+
+@cache
+def _installed(file: str) -> bool:
+    return any(Path(file).resolve().is_relative_to(folder.resolve()) for folder in INSTALLED)
+
+
+def is_users(module_name: str | None) -> bool:
+    """A notebook, a script, or a module outside the installed packages."""
+    module = sys.modules.get(module_name or "")
+    if module is None or module_name == "__main__":
+        return True
+    file = vars(module).get("__file__")
+    return isinstance(file, str) and Path(file).is_absolute() and not _installed(file)
+
+
+class Fingerprint:
+    """`hex` is the hash. `modules` are the user's modules that it covers, which workers must be sent whole."""
+
+    def __init__(self, value: Any) -> None:
+        self.modules: set[ModuleType] = set()
+        self._open: list[int] = []
+        self.hex = self._hash(value)
+
+    def _hash(self, value: Any, names: tuple[str, ...] = ()) -> str:
+        if value is None or type(value) in (bool, int, float, complex, str, bytes, type(...)):
+            return repr(value)
+        if id(value) in self._open:  # a cycle, as from a method back to its class
+            return f"up {len(self._open) - self._open.index(id(value))}"
+        self._open.append(id(value))
+        parts = [self._hash(part, names) for part in self._parts(value, names)]
+        self._open.pop()
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+    def _parts(self, value: Any, names: tuple[str, ...]) -> list[Any]:
+        if type(value) in (list, tuple):
+            return ["sequence", *value]
+        if isinstance(value, Mapping):
+            return ["mapping", *value.items(), getattr(value, "__dict__", None) or None]
+        if isinstance(value, set | frozenset):
+            return ["set", *sorted(map(self._hash, value))]
+        if isinstance(value, torch.Tensor):
+            dense = value.detach().cpu().to_dense().contiguous().reshape(-1).view(torch.uint8).numpy()
+            return [str(value.dtype), tuple(value.shape), value.requires_grad, dense]
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
+        if isinstance(value, CodeType):
+            layout = value.co_argcount, value.co_kwonlyargcount, value.co_varnames, value.co_freevars
+            return [value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, layout]
+        if isinstance(value, ModuleType):
+            used = sorted(vars(value).keys() & set(names)) if self._follow(value.__name__) else []
+            return [value.__name__, *((name, vars(value)[name]) for name in used)]
+        if isinstance(value, FunctionType):
+            return self._function(value)
+        if isinstance(value, type):
+            if not self._follow(value.__module__):
+                return [value.__module__, value.__qualname__]
+            return [value.__bases__, sorted((k, v) for k, v in vars(value).items() if k not in BOOKKEEPING)]
+        return self._instance(value)
+
+    def _follow(self, module_name: str | None) -> bool:
+        if (mine := is_users(module_name)) and module_name != "__main__" and module_name in sys.modules:
+            self.modules.add(sys.modules[module_name])
+        return mine
+
+    def _function(self, function: FunctionType) -> list[Any]:
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        if not self._follow(function.__globals__.get("__name__")):  # a decorator may enclose a user's function
+            return [function.__module__, function.__qualname__, closure]
+        names = _names(function.__code__)
+        scope = {name: sys.modules[name] for name in names if name in sys.modules and is_users(name)}
+        scope |= {name: function.__globals__[name] for name in names if name in function.__globals__}
+        defaults = function.__defaults__, function.__kwdefaults__, vars(function)
+        return [function.__code__, self._hash((defaults, closure, sorted(scope.items())), names)]
+
+    def _instance(self, value: Any) -> list[Any]:
+        if isinstance(value, property):
+            return ["property", value.fget, value.fset]
+        if isinstance(value, cached_property):
+            return ["property", value.func]
+        if hasattr(type(value), "__get__") and hasattr(value, "__wrapped__"):  # staticmethod, cache and the like
+            return [type(value), value.__wrapped__]
+        try:
+            reduce = copyreg.dispatch_table.get(type(value))  # type: ignore[attr-defined]
+            recipe = reduce(value) if reduce else value.__reduce_ex__(4)
+        except TypeError:
+            raise InputError(
+                f"your code refers to a {type(value).__name__}, which cannot be hashed or sent to a worker: "
+                "refer to plain values, arrays, functions and classes only"
+            ) from None
+        if isinstance(recipe, str):
+            return [recipe]
+        return [*recipe[:3], *(list(items) for items in recipe[3:5] if items is not None)]
+
+
+def _names(code: CodeType) -> tuple[str, ...]:
+    nested = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
+    return (*code.co_names, *nested)

@@ -1,0 +1,158 @@
+"""From a `Run` to a `Job`: the data is split and noised, the loss built and tried, and the key computed."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from noisebound import data, losses, models, noise
+from noisebound._checks import InputError, one_of
+from noisebound.experiments.description import FIELDS, INSTANCE_NOISE, Run
+from noisebound.experiments.fingerprint import Fingerprint
+from noisebound.experiments.jobs import Job
+from noisebound.losses.registry import REGISTERED
+from noisebound.training import choose_device
+from noisebound.training.loop import Schedule
+
+NUMERICS = 1  # raise this whenever a change to the library changes the result of some run
+DEFAULTS = Run()
+
+
+class Noised(NamedTuple):
+    split: data.Split
+    expected_rate: float
+    digest: str
+
+
+class Planner:
+    """Remembers what the runs of one grid share."""
+
+    def __init__(self, device: str = "auto") -> None:
+        self.device = device
+        self._memory: dict[Any, Any] = {}
+
+    def _once(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._memory:
+            self._memory[key] = make()
+        return self._memory[key]
+
+    def job(self, run: Run) -> Job:
+        """Raises `InputError` for anything that would stop this run."""
+        labels, run = run.labels(), run.resolved()
+        device = self._once(run.precision, lambda: choose_device(self.device, run.precision))
+        split, expected_rate, digest = self.noised(run)
+        shape, c = split.dataset.inputs.shape[1:], len(split.dataset.classes)
+        augment = run.augment or ("crop_flip" if split.dataset.photos else "none")
+        if augment != "none" and len(shape) != 3:
+            raise InputError(f"augment={augment!r} needs images, but {split.dataset.name} holds features")
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(run.seed)
+            loss, told_rate = _loss(run, split, expected_rate)
+            behaviour = _behaviour(loss, c, len(split.train))
+            size = self._once((run.model, shape, c), lambda: _size(run.model, shape, c))
+
+        # A field at its default is left out, so that adding a field keeps every old key.
+        changed = {name: getattr(run, name) for name in FIELDS if name not in ("dataset", "precision")}
+        changed = {name: v for name, v in changed.items() if v != getattr(DEFAULTS, name)}
+        changed["loss_options"] = sorted(run.loss_options.items())
+        registered = REGISTERED.get(run.loss.removesuffix("+b")) if isinstance(run.loss, str) else None
+        context = NUMERICS, digest, device.place.type, device.precision, behaviour, registered
+        fingerprint = Fingerprint((sorted(changed.items()), context))
+
+        facts = {"realised_rate": split.realised_rate, "told_rate": told_rate}
+        facts["bound"] = loss.bound.item() if isinstance(loss, losses.Bounded) else None
+        timing: dict[str, Any] = {f.name: getattr(run, f.name) for f in fields(Schedule)} | {"augment": augment}
+        return Job(
+            key=fingerprint.hex[:32],
+            labels=labels | {"precision": device.precision, "augment": augment} | facts,
+            split=split,
+            code=(run.model, loss),
+            modules=frozenset(fingerprint.modules),
+            schedule=Schedule(**timing),
+            device=device,
+            large=size > 2_000_000,
+            keep_predictions=run.keep_predictions,
+            seed=run.seed,
+        )
+
+    def noised(self, run: Run) -> Noised:
+        """Depends on the data, noise and seed alone, so runs that differ in their loss share it."""
+        which = run.dataset, run.classes, run.subset
+        how = run.noise, run.rate, run.validation, run.test, run.drop_wrong, run.seed
+        dataset, digest = self._once(which, lambda: _dataset(run))
+        return self._once((which, how), lambda: _noised(run, dataset, digest))
+
+
+def _dataset(run: Run) -> tuple[data.Dataset, str]:
+    whole = run.dataset if isinstance(run.dataset, data.Dataset) else data.load(run.dataset)
+    dataset = whole.cut(run.classes, run.subset)
+    return dataset, dataset.digest()
+
+
+def _matrix(model: Any, rate: float, c: int) -> np.ndarray | None:
+    """None for instance-dependent noise, which has no matrix."""
+    if isinstance(model, tuple):
+        return noise.as_transition(model, c)
+    return None if callable(model) or model in INSTANCE_NOISE else noise.transition(model, rate, c)
+
+
+def _noised(run: Run, dataset: data.Dataset, digest: str) -> Noised:
+    clean, c = dataset.labels, len(dataset.classes)
+    if (T := _matrix(run.noise, run.rate, c)) is not None:
+        chances = T.T[clean]
+    else:
+        model = INSTANCE_NOISE.get(run.noise, run.noise)
+        chances = np.asarray(model(dataset.inputs, clean, run.rate, c, run.seed))
+        if chances.shape != (len(clean), c):
+            raise InputError(f"a noise function returns {(len(clean), c)} probabilities, not {chances.shape}")
+    split = data.split(dataset, noise.draw(chances, run.seed), run.validation, run.test, run.seed)
+    if run.drop_wrong:
+        correct = split.train[(split.given == clean)[split.train]]
+        if not len(correct):
+            raise InputError("drop_wrong leaves nothing to train on: lower the rate")
+        split = data.Split(dataset, correct, split.validation, split.test, split.given)
+    expected_rate = round(float(1 - chances[np.arange(len(clean)), clean].mean()), 9)
+    return Noised(split, expected_rate, Fingerprint((digest, split.given, split.train, split.test)).hex)
+
+
+def _loss(run: Run, split: data.Split, rate: float) -> tuple[losses.Loss, float | None]:
+    """The loss is told the true noise unless the run assumes another; symmetric stands in for a missing T."""
+    if isinstance(run.loss, losses.Loss):
+        if run.loss_options or run.loss.reduction == "none":
+            raise InputError("a built loss takes no loss_options and must reduce: pass its class or name instead")
+        return run.loss, None
+    c, model = len(split.dataset.classes), run.noise if run.assumed_noise is None else run.assumed_noise
+    if run.assumed_rate is not None and isinstance(model, tuple):
+        raise InputError("a matrix has no rate to assume: pass assumed_noise='symmetric' with assumed_rate")
+    if run.assumed_rate is not None:
+        T = _matrix(model, run.assumed_rate, c)
+        rate = run.assumed_rate if T is None else round(float(1 - T.diagonal()[split.dataset.labels].mean()), 9)
+    else:
+        T = _matrix(model, rate if model == "symmetric" else run.rate, c)
+    options: Mapping[str, Any] = {"noise_rate": rate, "transition": T, "num_samples": len(split.train)}
+    bounded = "bound" in run.loss_options or str(run.loss).endswith("+b")
+    if bounded and run.noise == "classifier":  # §5.5.2: each label is one of two, the truth or the prediction
+        options = {**options, "bound_classes": 2}
+    options = {**options, **run.loss_options}
+    one_of(options.get("reduction", "mean"), ("mean", "sum"), "reduction for training")
+    return losses.make(run.loss, c, **options), options["noise_rate"]
+
+
+def _behaviour(loss: losses.Loss, c: int, n: int) -> str:
+    """The loss on a fixed batch. A broken loss fails here, and an edit to a built-in one changes the key."""
+    logits = (3 * torch.arange(8.0 * c).sin()).reshape(8, c).requires_grad_()
+    with torch.enable_grad():
+        value = copy.deepcopy(loss).cpu().train()(logits, torch.arange(8) % c, torch.arange(8) % n)
+        gradient = torch.autograd.grad(value, logits)[0]
+    return f"{value.item():.4g} {gradient.norm().item():.4g}"
+
+
+def _size(model: Any, shape: tuple[int, ...], c: int) -> int:
+    network = models.make(model, shape, c).eval()
+    with torch.no_grad():
+        if (found := tuple(network(torch.zeros(2, *shape)).shape)) != (2, c):
+            raise InputError(f"the network must return one logit a class, {(2, c)} for 2 inputs, not {found}")
+    return sum(parameter.numel() for parameter in network.parameters())

@@ -1,0 +1,84 @@
+"""The three scales at which a chapter runs, and a chapter's effective settings."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import pandas as pd
+
+from noisebound._checks import one_of, share
+from noisebound.data import DATASETS
+from noisebound.experiments import execute, parameters
+from noisebound.experiments.description import Run, grid
+from noisebound.models import MODELS
+from noisebound.training import choose_device
+
+T = TypeVar("T")
+
+PROFILES = {
+    "smoke": Run(subset=400, epochs=2, batch_size=100),
+    "laptop": Run(),
+    "thesis": Run(dataset="cifar10", model="resnet18", epochs=120, lr=1e-4, milestones=(60,), decay=0.6),
+}
+SEEDS = {"smoke": [0, 1], "laptop": [0, 1, 2], "thesis": [0, 1, 2]}
+OVERRIDES = ("dataset", "model", "epochs", "batch_size", "lr", "subset", "precision")
+
+
+class Settings:
+    """A chapter's parameters, checked and typed, as attributes. `base` is the profile's run with overrides."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        vars(self).update(values)
+        self.profile = one_of(values["profile"], PROFILES, "profile")
+        self.device = choose_device(values.get("device") or "auto").name
+        self.seeds: list[int] = values.get("seeds") or SEEDS[self.profile]
+        self.overrides = {name: values[name] for name in OVERRIDES if values.get(name) is not None}
+        self.base = PROFILES[self.profile].but(**self.overrides)
+        for name, known in (("dataset", DATASETS), ("model", MODELS)):
+            if isinstance(self.overrides.get(name), str):
+                one_of(self.overrides[name], known, name)
+        for rate in values.get("rates") or ():
+            share(rate, "each of rates")
+        self._values = dict(values)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"there is no parameter {name!r}: declare it, with its type, in the parameters cell")
+
+    def choose(self, *, laptop: T, thesis: T | None = None, smoke: T | None = None) -> T:
+        """The value for this profile; the laptop's where no other is given."""
+        chosen = {"laptop": laptop, "thesis": thesis, "smoke": smoke}[self.profile]
+        return laptop if chosen is None else chosen
+
+    def columns(self, runs: Iterable[Run]) -> list[Run]:
+        """Apply the user's `dataset` and `rates` to the columns of a table.
+
+        A dataset that some columns already use keeps those alone, so that a slice is part of the whole table.
+        """
+        runs = list(runs)
+        runs = [run for run in runs if run.dataset == self.overrides.get("dataset")] or runs
+        rates = self._values.get("rates")
+        chosen = [run.but(**self.overrides) for run in (grid(runs, rate=rates) if rates else runs)]
+        return list({(run.dataset, run.noise, run.rate, run.classes): run for run in chosen}.values())
+
+    def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
+        """`experiments.grid` over the seeds too, from `self.base` by default. The user's overrides come last."""
+        runs = grid(self.base if base is None else base, **{"seed": self.seeds, **axes})
+        return [run.but(**self.overrides) for run in runs]
+
+    def run(self, runs: Run | Iterable[Run]) -> pd.DataFrame:
+        """`experiments.run` on the chosen device."""
+        return execute.run(runs, self.device)
+
+    def check(self, runs: Run | Iterable[Run]) -> int:
+        """`experiments.check` on the chosen device."""
+        return execute.check(runs, self.device)
+
+    def summary(self) -> dict[str, Any]:
+        """The settings in force, for the page: the parameters cell shows only the defaults."""
+        precision = choose_device(self.device, self.base.precision).precision
+        given = {name: value for name, value in self._values.items() if value is not None}
+        return given | {"device": self.device, "precision": precision, "seeds": self.seeds}
+
+
+def settings(namespace: Mapping[str, Any]) -> Settings:
+    """Call with `globals()` after a notebook's parameters cell. Refuses misspelt names and wrong types."""
+    return Settings(parameters.read(namespace))

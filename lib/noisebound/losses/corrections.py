@@ -1,0 +1,83 @@
+"""The forward correction L(Tq) and the backward correction T⁻ᵀL(q), of any loss."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from noisebound._checks import InputError
+from noisebound.losses.base import Loss, Terms
+from noisebound.noise import as_transition
+
+
+class Wrapper(Loss):
+    """A loss built on another, whose `reduction` and `ignore_index` it inherits."""
+
+    def __init__(self, base: Loss, **options: Any) -> None:
+        if not isinstance(base, Loss):
+            raise InputError(f"{base!r} is not a noisebound loss: use losses.make(...) or subclass losses.Loss")
+        if type(base).reduce is not Loss.reduce:
+            raise InputError("a bound applies to the batch mean, so it comes last: wrap the unbounded loss")
+        super().__init__(**{"reduction": base.reduction, "ignore_index": base.ignore_index, **options})
+        self.base, self.num_classes = base, base.num_classes
+
+    def vector(self, log_q: Tensor) -> Tensor:
+        return self.base.vector(log_q)
+
+    def terms(self, log_q: Tensor, p: Tensor, index: Tensor | None) -> Terms:
+        return self.base.terms(log_q, p, index)
+
+
+class Correction(Wrapper):
+    """Holds a matrix as the sum of two float32 parts: Apple GPUs lack float64, and the theory needs it."""
+
+    parts: Tensor
+
+    def __init__(self, base: Loss, transition: ArrayLike, **options: Any) -> None:
+        super().__init__(base, **options)
+        matrix = torch.from_numpy(self._prepare(as_transition(transition, self.num_classes)))
+        self.num_classes = len(matrix)
+        self.register_buffer("parts", torch.stack([matrix.float(), (matrix - matrix.float()).float()]))
+
+    def _prepare(self, T: np.ndarray) -> np.ndarray:
+        return T
+
+    def matrix(self, like: Tensor) -> Tensor:
+        """T for a forward correction and T⁻¹ for a backward one, with the dtype and device of `like`."""
+        return self.parts.to(like).sum(0)
+
+
+class Forward(Correction):
+    """L(Tq): noise the forecast, then score it against the noisy label."""
+
+    def noised(self, log_q: Tensor) -> Tensor:
+        """log Tq. Where Tq underflows, its diagonal term stands in, so that a gradient remains."""
+        T, tiny = self.matrix(log_q), torch.finfo(log_q.dtype).tiny ** 0.5
+        mixed = log_q.exp() @ T.T
+        return torch.where(mixed > tiny, mixed.clamp_min(tiny).log(), log_q + T.diagonal().clamp_min(tiny).log())
+
+    def vector(self, log_q: Tensor) -> Tensor:
+        return self.base.vector(self.noised(log_q))
+
+    def terms(self, log_q: Tensor, p: Tensor, index: Tensor | None) -> Terms:
+        return self.base.terms(self.noised(log_q), p, index)
+
+
+class Backward(Correction):
+    """T⁻ᵀL(q), whose mean over noisy labels is the clean loss. It can be negative."""
+
+    def _prepare(self, T: np.ndarray) -> np.ndarray:
+        if np.linalg.cond(T) > 1e7:
+            raise InputError(
+                "T is singular, or nearly, and a backward correction inverts it: "
+                "use the forward correction (fce) or another noise rate"
+            )
+        return np.linalg.inv(T)
+
+    def vector(self, log_q: Tensor) -> Tensor:
+        return self.base.vector(log_q) @ self.matrix(log_q)
+
+    def terms(self, log_q: Tensor, p: Tensor, index: Tensor | None) -> Terms:
+        return self.base.terms(log_q, p @ self.matrix(p).T, index)  # p·T⁻ᵀL = T⁻¹p·L

@@ -1,0 +1,77 @@
+"""What a loss may be told about its task, and the errors when it needs something it was not told."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from noisebound import noise
+from noisebound._checks import InputError, one_of, share, whole
+from noisebound.losses.base import Loss
+from noisebound.losses.bounds import column_entropy
+from noisebound.losses.corrections import Backward
+
+FACTS = {
+    "num_classes": "the number of classes: pass num_classes=",
+    "noise_rate": "a noise rate: pass noise_rate=, the share of labels that are wrong, or transition=",
+    "transition": "a transition matrix: pass transition=",
+    "num_samples": "the size of the training set: pass num_samples=",
+}
+
+
+@dataclass(frozen=True)
+class Task:
+    asker: str
+    num_classes: int | None
+    noise_rate: float | None
+    transition: np.ndarray | None
+    num_samples: int | None
+
+    @classmethod
+    def checked(cls, asker: str, c: int | None, rate: float | None, T: ArrayLike | None, n: int | None) -> Self:
+        c = None if c is None else whole(c, "num_classes", least=2)
+        rate = None if rate is None else share(rate, "noise_rate")
+        if T is None:
+            return cls(asker, c, rate, None, n)
+        T = noise.as_transition(T, c)
+        return cls(asker, len(T), noise.mean_rate(T) if rate is None else rate, T, n)
+
+    def need(self, fact: str) -> Any:
+        if fact == "transition" and self.transition is None:
+            return noise.transition("symmetric", self.need("noise_rate"), self.need("num_classes"))
+        if getattr(self, fact) is None:
+            raise InputError(f"{self.asker!r} needs {FACTS[fact]}")
+        return getattr(self, fact)
+
+    def build(self, factory: Callable[..., Loss], parameters: dict[str, Any]) -> Loss:
+        """Call the factory with its own parameters and whichever facts its signature asks for."""
+        if isinstance(factory, Loss) or not callable(factory):
+            raise InputError(f"a loss is made from a name or a class, not from {factory!r}: pass the class itself")
+        arguments = {}
+        for name, argument in inspect.signature(factory).parameters.items():
+            if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
+                arguments[name] = argument.default is argument.empty
+        own = [name for name in arguments if name not in (*FACTS, "reduction", "ignore_index")]
+        for name in parameters:
+            one_of(name, own, f"{self.asker} parameter")
+        if missing := [name for name in own if arguments[name] and name not in parameters]:
+            raise InputError(f"{self.asker!r} needs a value for {missing[0]}: pass {missing[0]}=")
+        wanted = [name for name in FACTS if name in arguments]
+        facts = {name: self.need(name) for name in wanted if arguments[name] or getattr(self, name) is not None}
+        loss = factory(**facts, **parameters)
+        if not isinstance(loss, Loss):
+            raise InputError(f"{self.asker} is not a noisebound loss: subclass losses.Loss and define vector")
+        return loss
+
+    def bound(self, loss: Loss, tight: bool, classes: int | None = None) -> float:
+        """The mean entropy of T's columns if `tight`, else B(η, classes). A backward correction has only the first."""
+        if tight or isinstance(loss, Backward):
+            return column_entropy(loss, self.need("transition"))
+        rate, c = self.need("noise_rate"), self.need("num_classes")
+        if (classes := c if classes is None else whole(classes, "bound_classes", least=2)) > c:
+            raise InputError(f"bound_classes cannot exceed the {c} classes that there are")
+        u = np.array([1 - rate, *[rate / (classes - 1)] * (classes - 1), *[0] * (c - classes)])
+        return column_entropy(loss, np.stack([np.roll(u, j) for j in range(c)], axis=1))

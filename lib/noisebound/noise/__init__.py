@@ -1,0 +1,7 @@
+"""Label noise. `T[i, j] = P(noisy = i | clean = j)`: columns sum to 1, and classes count from 0."""
+
+from noisebound.noise.instance import classifier, principal_component
+from noisebound.noise.labels import corrupt, draw
+from noisebound.noise.matrices import MODELS, as_transition, mean_rate, transition
+
+__all__ = ["MODELS", "as_transition", "classifier", "corrupt", "draw", "mean_rate", "principal_component", "transition"]

@@ -1,0 +1,35 @@
+"""Drawing noisy labels."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from noisebound._checks import InputError, whole
+from noisebound.noise.matrices import as_transition
+
+
+def as_labels(labels: ArrayLike, num_classes: int) -> np.ndarray:
+    """Check class labels and return them as a new int64 array."""
+    array = np.asarray(labels)
+    if array.size and (array.dtype.kind not in "iubf" or (array != array.astype(float).round()).any()):
+        raise InputError(f"labels must be whole class numbers from 0 to {num_classes - 1}")
+    outside = array[(array < 0) | (array >= num_classes)]
+    if outside.size:
+        raise InputError(f"label {outside[0]} is out of range: number the classes from 0 to {num_classes - 1}")
+    return array.astype(np.int64)
+
+
+def draw(distributions: ArrayLike, seed: int = 0) -> np.ndarray:
+    """Draw one label from each row of an (N, c) array of probabilities."""
+    p = np.asarray(distributions, dtype=np.float64)
+    if p.ndim != 2 or (p < 0).any() or not np.allclose(p.sum(1), 1):
+        raise InputError("noise must give one row of class probabilities a sample, each summing to 1")
+    cumulative = p.cumsum(1)
+    uniform = np.random.default_rng(whole(seed, "seed", least=0)).random((len(p), 1))
+    return (cumulative <= uniform * cumulative[:, -1:]).sum(1)
+
+
+def corrupt(labels: ArrayLike, transition: ArrayLike, seed: int = 0) -> np.ndarray:
+    """Draw every label once from its column of the transition matrix. The input is left as it was."""
+    T = as_transition(transition)
+    clean = as_labels(labels, len(T))
+    return draw(T.T[clean.ravel()], seed).reshape(clean.shape)

@@ -1,0 +1,29 @@
+"""Figures, tables, computed prose and verdicts for the chapters. Knows nothing of torch."""
+
+from noisebound.report.output import escape, figure, say, settings, show, table
+from noisebound.report.style import colour, label, setting, share_y, use_style
+from noisebound.report.tables import provenance, published, published_summary, summary
+from noisebound.report.verdicts import Estimate, Verdict, estimate, every, verdicts
+
+__all__ = [
+    "Estimate",
+    "Verdict",
+    "colour",
+    "escape",
+    "estimate",
+    "every",
+    "figure",
+    "label",
+    "provenance",
+    "published",
+    "published_summary",
+    "say",
+    "setting",
+    "settings",
+    "share_y",
+    "show",
+    "summary",
+    "table",
+    "use_style",
+    "verdicts",
+]

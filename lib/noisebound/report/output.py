@@ -1,0 +1,99 @@
+"""Cell outputs as plain Markdown, which JupyterLab shows as it is and the book numbers and captions."""
+
+import base64
+import io
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.figure import Figure
+
+from noisebound._checks import one_of
+
+
+@dataclass(frozen=True, repr=False)
+class Output:
+    """End a cell with one of these, or pass it to `show`. The book reads `details` when it renders."""
+
+    markdown: str
+    details: dict[str, Any] = field(default_factory=dict)
+    png: str | None = None
+
+    def __repr__(self) -> str:
+        return self.details["alt"] if self.png else self.markdown
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
+        data = {"text/markdown": self.markdown, "text/plain": self.details.get("alt", "")}
+        return data | ({"image/png": self.png} if self.png else {}), {"noisebound": self.details}
+
+
+def show(*outputs: Output) -> None:
+    """Display outputs from anywhere in a cell."""
+    from IPython.display import display
+
+    display(*outputs)
+
+
+def escape(text: object) -> str:
+    """Text that Markdown will show literally: no markup, HTML, mathematics or links."""
+    plain = re.sub(r"[\\`*_\[\]<>|~&{}#]", r"\\\g<0>", _one_line(str(text)))
+    return plain.replace("$", "<span>\\$</span>").replace("://", ":<span></span>//")
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def say(markdown: str) -> Output:
+    """Prose with computed numbers in it. Indentation is dropped, so a triple-quoted f-string will do."""
+    return Output("\n".join(line.strip() for line in markdown.strip().splitlines()))
+
+
+def settings(values: Mapping[str, object]) -> Output:
+    """One line that shows the settings in force."""
+    return Output("*Settings:* " + " · ".join(f"{escape(k)} {escape(v)}" for k, v in values.items()))
+
+
+def figure(fig: Figure, caption: str, alt: str, name: str | None = None) -> Output:
+    """Close a figure and show it. `alt` describes it to those who cannot see it; `name` is a link target."""
+    buffer = io.BytesIO()
+    fig.savefig(buffer, format="png", dpi=150, facecolor="white", metadata={"Software": None})
+    plt.close(fig)
+    png, caption, alt = base64.b64encode(buffer.getvalue()).decode(), _one_line(caption), _one_line(alt)
+    markdown = f"![{escape(alt)}](data:image/png;base64,{png})\n\n{caption}"
+    return Output(markdown, {"kind": "figure", "caption": caption, "alt": alt, "name": name}, png)
+
+
+def table(
+    frame: pd.DataFrame, caption: str, name: str | None = None, *, best: str | None = None, digits: int = 3
+) -> Output:
+    """Show a table, its index included unless that only counts rows. Cells are plain text; the caption is Markdown.
+
+    `best="column"` or `"row"` sets the highest leading number of each in bold, ties included.
+    """
+    cells = frame.map(lambda value: _cell(value, digits))
+    shown = cells.map(lambda text: escape(text).replace(" ± ", "\u00a0±\u00a0"))
+    if best is not None and cells.size:
+        axis = 0 if one_of(best, ("column", "row"), "choice of best") == "column" else 1
+        numbers = cells.map(lambda text: float(found[0]) if (found := re.match(r"-?\d+\.?\d*", text)) else None)
+        numbers = numbers.astype(float)
+        top = numbers.max(axis=axis).to_numpy()
+        shown = shown.mask(numbers.to_numpy() == (top[None] if axis == 0 else top[:, None]), "**" + shown + "**")
+    headings = [escape(", ".join(map(str, h)) if isinstance(h, tuple) else h) for h in frame.columns]
+    rows = shown.to_numpy().tolist()
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.name:
+        headings = [*(escape(level or "") for level in frame.index.names), *headings]
+        keys = [key if isinstance(key, tuple) else (key,) for key in frame.index]
+        rows = [[*map(escape, key), *row] for key, row in zip(keys, rows, strict=True)]
+    body = "\n".join(f"| {' | '.join(row)} |" for row in [headings, [":--"] * len(headings), *rows])
+    caption = _one_line(caption)
+    return Output(f"{caption}\n\n{body}", {"kind": "table", "name": name})
+
+
+def _cell(value: Any, digits: int) -> str:
+    if isinstance(value, float) and value == value:
+        return f"{round(value, digits) + 0.0:.{digits}f}"
+    return "–" if value is None or value is pd.NA or value != value else str(value)

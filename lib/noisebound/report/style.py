@@ -1,0 +1,69 @@
+"""One look for every figure, in which a loss keeps its name and its colour."""
+
+import zlib
+from collections.abc import Sequence
+
+import seaborn as sns
+from matplotlib.axes import Axes
+
+# Okabe and Ito's palette for colour-blind readers, then Paul Tol's muted one.
+PALETTE = [
+    "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#882255", "#999933", "#44AA99",
+]  # fmt: skip
+COLOURS = dict(zip(["ce", "gce", "sce", "fce", "mae", "cep", "bce", "confidence", "mse", "gjs"], PALETTE, strict=True))
+NAMES = {
+    "nce_mae": "NCE-MAE",
+    "mixup": "MixUp",
+    **{name: name.upper() for name in ("ce", "mse", "mae", "gce", "sce", "nce", "fce", "bce", "cep", "elr")},
+    **{name: name.title() for name in ("spherical", "taylor", "smoothing", "bootstrap", "truncated", "curriculum")},
+    "mnist": "MNIST",
+    "fashion": "Fashion-MNIST",
+    "emnist": "EMNIST",
+    "cifar10": "CIFAR-10",
+    "cifar100": "CIFAR-100",
+    "mlp": "MLP",
+    "cnn": "small CNN",
+    "resnet18": "ResNet-18",
+    "last": "Last epoch",
+    "nes": "NES",
+    "es": "ES",
+}
+NOISES = {
+    "symmetric_incl_self": "uniform redraw",
+    "superclass_symmetric": "within superclass",
+    "superclass_circular": "circular in superclass",
+    "mnist_grouped": "grouped",
+    "principal_component": "PCA split",
+}
+
+
+def label(name: str) -> str:
+    """How a loss, dataset, network or stopping policy is written: "gce+b" is "GCE+B"."""
+    base = name.removesuffix("+b")
+    return NAMES.get(base, base) + ("+B" if base != name else "")
+
+
+def setting(noise: str, rate: float, dataset: str | None = None) -> str:
+    """A heading such as "CIFAR-10, symmetric 40%"."""
+    text = f"{NOISES.get(noise, noise)} {100 * rate:.4g}%"
+    return text if dataset is None else f"{label(dataset)}, {text}"
+
+
+def colour(loss: str) -> str:
+    """A loss shares its colour with its bounded form: tell them apart by line style."""
+    base = loss.removesuffix("+b")
+    return COLOURS.get(base, PALETTE[zlib.crc32(base.encode()) % len(PALETTE)])
+
+
+def share_y(axes: Sequence[Axes]) -> None:
+    """Give finished panels one vertical scale, where other panels of the figure keep their own."""
+    limits = [limit for ax in axes for limit in ax.get_ylim()]
+    for ax in axes:
+        ax.set_ylim(min(limits), max(limits))
+
+
+def use_style() -> None:
+    """Call once, before a chapter's first figure."""
+    layout = {"figure.figsize": (7.5, 3.4), "figure.constrained_layout.use": True, "legend.frameon": False}
+    frame = {"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True, "grid.color": "#e8e8e8"}
+    sns.set_theme("notebook", "ticks", PALETTE, font="DejaVu Sans", font_scale=0.85, rc=layout | frame)

@@ -1,0 +1,105 @@
+"""Choosing the device, and the precision that it is fast at."""
+
+import ctypes
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from noisebound._checks import InputError, one_of
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
+
+
+@dataclass(frozen=True)
+class Device:
+    """Where a run trains, and the precision of its matrix products. Weights and losses stay float32."""
+
+    name: str
+    precision: str
+
+    @property
+    def place(self) -> torch.device:
+        return torch.device(self.name)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return PRECISIONS[self.precision]
+
+    @property
+    def hardware(self) -> str:
+        if self.place.type == "cuda":
+            return torch.cuda.get_device_name(self.place)
+        return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self.precision == "float32" else torch.autocast(self.place.type, self.dtype)
+
+    def seed(self, seed: int) -> None:
+        """Seed the host and this device only: `torch.manual_seed` is slow enough to show in small runs."""
+        torch.default_generator.manual_seed(seed)
+        if self.place.type != "cpu":
+            torch.get_device_module(self.place).manual_seed(seed)
+
+    @contextmanager
+    def tuned(self, threads: int) -> Iterator[None]:
+        """Settings for speed, which are undone afterwards, as is the use of random numbers."""
+        kind, index = self.place.type, self.place.index or 0
+        before = torch.get_num_threads(), torch.backends.cudnn.benchmark
+        current = torch.cuda.device(index) if kind == "cuda" else nullcontext()
+        forked = torch.random.fork_rng([] if kind == "cpu" else [index], device_type=kind)
+        with current, forked, _memory_kept() if kind == "cpu" else nullcontext():
+            torch.set_num_threads(threads)
+            torch.backends.cudnn.benchmark = True
+            try:
+                yield
+            finally:
+                torch.set_num_threads(before[0])
+                torch.backends.cudnn.benchmark = before[1]
+
+
+@contextmanager
+def _memory_kept() -> Iterator[None]:
+    """Have glibc reuse freed activations. It would unmap the large ones and fault them in again at each step."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    mallopt, trim_threshold, mmap_threshold, mmap_max = ctypes.CDLL(None).mallopt, -1, -3, -4
+    mallopt(mmap_max, 0)
+    mallopt(trim_threshold, 2**31 - 1)
+    try:
+        yield
+    finally:  # the limits to which glibc's own tuning rises, by mallopt(3)
+        mallopt(mmap_max, 65536)
+        mallopt(mmap_threshold, 32 << 20)
+        mallopt(trim_threshold, 64 << 20)
+
+
+def choose_device(name: str = "auto", precision: str = "auto") -> Device:
+    """By default CUDA, then Apple's MPS, then the CPU, and half precision only where the hardware has it."""
+    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if name == "auto":
+        name = next(kind for kind, present in available.items() if present)
+    numbered = re.fullmatch(r"cuda:(\d+)", str(name))
+    if name == "gpu":
+        raise InputError("unknown device 'gpu': use 'cuda' for an NVIDIA card, 'mps' for Apple's, or 'auto'")
+    kind = "cuda" if numbered else one_of(name, ["auto", *available], "device")
+    if not available[kind]:
+        raise InputError(f"device {name!r} was asked for, but torch finds none here: use device 'cpu' or 'auto'")
+    if numbered and int(numbered[1]) >= (count := torch.cuda.device_count()):
+        raise InputError(f"there is no {name}: this machine's GPUs run from cuda:0 to cuda:{count - 1}")
+    if one_of(precision, ["auto", *PRECISIONS], "precision") == "auto":
+        precision = _fastest_precision(name, kind)
+    return Device(name, precision)
+
+
+def _fastest_precision(name: str, kind: str) -> str:
+    if kind == "cuda":  # tensor cores came with compute capability 7, and bfloat16 with 8
+        major = torch.cuda.get_device_capability(name)[0]
+        return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
+    features = torch.cpu.get_capabilities()
+    return "bfloat16" if kind == "cpu" and (features.get("avx512_bf16") or features.get("amx_bf16")) else "float32"

@@ -1,0 +1,39 @@
+"""What is measured after each epoch. Accuracies and calibration error are in percent."""
+
+import torch
+from torch import Tensor
+
+from noisebound.data.batches import Batches
+
+
+def percent(hits: Tensor, among: Tensor | None = None) -> Tensor:
+    """NaN where there is nothing to count."""
+    return 100 * hits.sum() / hits.numel() if among is None else 100 * (hits & among).sum() / among.sum()
+
+
+def calibration_error(logits: Tensor, labels: Tensor, bins: int = 15) -> Tensor:
+    """Expected calibration error of the top class, over bins of equal width."""
+    confidence, predicted = logits.softmax(1).max(1)
+    member = (confidence * bins).ceil()[:, None] == torch.arange(1, bins + 1, device=logits.device)
+    gap = confidence - (predicted == labels).float()
+    return 100 * (member * gap[:, None]).sum(0).abs().sum() / len(labels)
+
+
+def measure(logits: dict[str, Tensor], parts: dict[str, Batches]) -> dict[str, Tensor]:
+    """From logits for "train" (a fixed sample of it), "test" and, if there is one, "validation"."""
+    test, train = parts["test"], parts["train"]
+    top = logits["test"].topk(min(5, logits["test"].shape[1])).indices
+    fitted, wrong = logits["train"].argmax(1), train.given != train.clean
+    metrics = {
+        "test_accuracy": percent(logits["test"].argmax(1) == test.clean),
+        "test_top5": percent((top == test.clean[:, None]).any(1)),
+        "test_calibration_error": calibration_error(logits["test"], test.clean),
+        "train_fit_correct": percent(fitted == train.given, ~wrong),
+        "train_fit_wrong": percent(fitted == train.given, wrong),
+        "train_recovered": percent(fitted == train.clean, wrong),
+    }
+    if "validation" in parts:
+        predicted = logits["validation"].argmax(1)
+        metrics["noisy_validation_accuracy"] = percent(predicted == parts["validation"].given)
+        metrics["clean_validation_accuracy"] = percent(predicted == parts["validation"].clean)
+    return metrics

@@ -1,0 +1,81 @@
+import ast
+import re
+from pathlib import Path
+
+import nbformat
+import papermill
+import pytest
+
+from noisebound.cli import book, main
+
+ROOT = Path(__file__).parents[1]
+CHAPTERS = sorted(path.stem for path in (ROOT / "nbsrc").glob("*.py"))
+
+
+def read(folder, chapter):
+    return nbformat.read(ROOT / folder / f"{chapter}.ipynb", as_version=4)
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", ())]
+
+
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_generated_notebooks_match_their_source(chapter):
+    source, executed = book.convert(ROOT / "nbsrc" / f"{chapter}.py"), read("book/chapters", chapter)
+    assert read("notebooks", chapter) == source, "run `make notebooks`"
+    cells = [[(cell.source, cell.metadata) for cell in notebook.cells] for notebook in (source, executed)]
+    assert cells[0] == cells[1], f"run `noisebound book {chapter}`"
+    assert all(cell.execution_count for cell in executed.cells if cell.cell_type == "code")
+    assert not [output for output in outputs(executed) if output.output_type == "error"]
+    text = "".join(output.get("data", {}).get("text/markdown", "") for output in outputs(executed))
+    assert "profile laptop" in text and not re.search(r"\bnan\b|/home/|site-packages", text)
+
+
+def test_no_notebook_is_left_without_a_source():
+    for folder in ("notebooks", "book/chapters"):
+        assert sorted(path.stem for path in (ROOT / folder).glob("*.ipynb")) == CHAPTERS
+
+
+@pytest.mark.parametrize("chapter", CHAPTERS)
+def test_papermills_help_lists_every_parameter(chapter):
+    (cell,) = (c for c in read("notebooks", chapter).cells if "parameters" in c.metadata.get("tags", ()))
+    declared = [line.target.id for line in ast.parse(cell.source).body]
+    listed = papermill.inspect_notebook(str(ROOT / "notebooks" / f"{chapter}.ipynb"))
+    assert list(listed) == declared and all(parameter["help"] for parameter in listed.values())
+    assert {"profile", "device", "seeds"} <= set(declared)
+
+
+def test_every_chapter_executes_under_smoke_and_the_book_builds(tmp_path):
+    assert main(["book", "--profile", "smoke", "--folder", str(tmp_path / "copy")]) == 0
+    for chapter in CHAPTERS:
+        page = (tmp_path / "copy" / "_build" / "html" / "book" / "chapters" / f"{chapter}.html").read_text("utf-8")
+        assert "profile smoke" in page and "<table" in page and str(tmp_path) not in page
+        executed = nbformat.read(tmp_path / "copy" / "book" / "chapters" / f"{chapter}.ipynb", as_version=4)
+        assert page.count("<figcaption") == sum("image/png" in out.get("data", {}) for out in outputs(executed))
+        assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"(https?:)?//", page)
+
+
+def test_plain_papermill_runs_a_slice_from_any_folder(python, tmp_path, store):
+    notebook = ROOT / "notebooks" / "risk_bounding.ipynb"
+    passed = ["-p", "profile", "smoke", "-p", "seeds", "[0,1]", "-p", "search_bound", "false", "-p", "rates", "0.3"]
+    done = python("-m", "papermill", notebook, "out.ipynb", *passed, "-y", "{lr: 1e-2, losses: [mae]}")
+    assert done.returncode == 0, done.stderr
+    assert "lr 0.01" in (tmp_path / "out.ipynb").read_text("utf-8") and len(list(store.glob("*.json"))) == 6
+
+
+def test_a_misspelt_parameter_stops_papermill_before_any_training(python, store):
+    done = python("-m", "papermill", ROOT / "notebooks" / "risk_bounding.ipynb", "out.ipynb", "-p", "epoch", "9")
+    assert done.returncode != 0 and not store.exists()
+    assert (
+        done.stderr.strip().splitlines()[-1].startswith("InputError: unknown parameter 'epoch': did you mean 'epochs'?")
+    )
+
+
+def test_a_failing_chapter_keeps_its_last_executed_copy(tmp_path, capsys):
+    copy = book.locate(str(tmp_path / "copy"))
+    (copy / "nbsrc" / "risk_bounding.py").write_text("# %%\n1 / 0\n")
+    assert main(["book", "risk_bounding", "--folder", str(copy)]) == 1
+    assert "ZeroDivisionError" in capsys.readouterr().err
+    kept = Path("book/chapters/risk_bounding.ipynb")
+    assert (copy / kept).read_bytes() == (ROOT / kept).read_bytes()

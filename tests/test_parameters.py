@@ -1,0 +1,63 @@
+import pytest
+from papermill.translators import PythonTranslator
+
+from noisebound import InputError, experiments
+
+DECLARED = """profile: str = "smoke"  # help
+device: str = "cpu"
+seeds: list[int] = None
+dataset: str = None
+epochs: int = None
+lr: float = None
+rates: list[float] = None
+losses: list[str] = None
+flag: bool = True
+"""
+
+
+def settings(**passed):
+    """What a notebook's globals hold once papermill's injected cell has run."""
+    namespace = {"In": ["", DECLARED, PythonTranslator.codify(passed), "%time 1 +"]}
+    exec(DECLARED + namespace["In"][2], namespace)
+    return experiments.settings(namespace)
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "meant"),
+    [
+        ("seeds", "[0,1]", [0, 1]), ("seeds", "0,1", [0, 1]), ("seeds", 3, [3]), ("seeds", [2, 2], [2]),
+        ("flag", "false", False), ("flag", "No", False), ("flag", 0, False), ("flag", "true", True),
+        ("lr", "1e-3", 0.001), ("epochs", "1e2", 100), ("rates", "[1e-1, 0.3]", [0.1, 0.3]),
+        ("losses", "[ce, ce+b]", ["ce", "ce+b"]), ("losses", "['ce']", ["ce"]), ("losses", "ce+b", ["ce+b"]),
+    ],
+)  # fmt: skip
+def test_values_mean_what_the_user_meant(name, typed, meant):
+    assert getattr(settings(**{name: typed}), name) == meant
+
+
+@pytest.mark.parametrize(
+    ("passed", "message"),
+    [
+        ({"epoch": 9}, "unknown parameter 'epoch': did you mean 'epochs'"),
+        ({"profile": "labtop"}, "did you mean 'laptop'"),
+        ({"dataset": "cifar"}, "did you mean 'cifar10'"),
+        ({"epochs": "ten"}, "epochs must be a whole number"),
+        ({"epochs": 2.5}, "epochs must be a whole number"),
+        ({"flag": "maybe"}, "true or false"),
+        ({"seeds": "[0,"}, "must be a list"),
+        ({"seeds": []}, "empty list"),
+        ({"rates": 40}, "pass 0.4"),
+    ],
+)
+def test_mistakes_are_named(passed, message):
+    with pytest.raises(InputError, match=message):
+        settings(**passed)
+
+
+def test_overrides_beat_the_chapter_and_a_dataset_slices_its_columns():
+    chosen = settings(epochs=7, seeds=4, dataset="mnist")
+    assert [(run.epochs, run.seed) for run in chosen.grid(epochs=100)] == [(7, 4)]
+    columns = [experiments.Run(dataset="mnist", rate=0.6), experiments.Run(dataset="fashion", rate=0.2)]
+    assert [(run.dataset, run.rate) for run in chosen.columns(columns)] == [("mnist", 0.6)]
+    moved = settings(dataset="cifar10", rates=0.1).columns(columns)
+    assert [(run.dataset, run.rate) for run in moved] == [("cifar10", 0.1)]

@@ -1,0 +1,134 @@
+import copy
+import math
+
+import pytest
+import torch
+
+from noisebound import InputError, experiments, losses, models, training
+from noisebound.experiments import Run
+from noisebound.experiments.planning import Planner
+from noisebound.training.metrics import calibration_error
+
+SMALL = Run(subset=300, epochs=2, batch_size=64, rate=0.4)
+
+
+def trainer(run):
+    return Planner("cpu").job(run).trainer()
+
+
+def test_the_loop_takes_the_steps_of_a_textbook_one():
+    run = SMALL.but(precision="float32", batch_size=300, epochs=3, optimiser="sgd", lr=0.1, milestones=(2,))
+    ours = trainer(run.but(weight_decay=0.01))
+    network, batches = copy.deepcopy(ours.method.network), ours.batches
+    optimiser = torch.optim.SGD(network.parameters(), 0.1, momentum=0.9, nesterov=True, weight_decay=0.01)
+    scheduler = torch.optim.lr_scheduler.MultiStepLR(optimiser, [2])
+    for row in ours:
+        loss = torch.nn.functional.cross_entropy(network(batches.view(torch.arange(len(batches)))), batches.given)
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+        scheduler.step()
+        assert row["train_loss"] == pytest.approx(loss.item(), rel=1e-5)
+    torch.testing.assert_close(ours.method.network.state_dict(), network.state_dict())
+
+
+def test_runs_that_differ_in_the_loss_share_split_noise_weights_and_batches():
+    def observe(run):
+        job, seen = trainer(run), []
+        start = copy.deepcopy(job.method.network.state_dict())
+        job.method.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[1]))
+        list(job)
+        return start, job.batches.inputs, job.batches.given, torch.cat(seen)
+
+    first, other_loss, other_seed = observe(SMALL), observe(SMALL.but(loss="mixup")), observe(SMALL.but(seed=1))
+    torch.testing.assert_close(first, other_loss, rtol=0, atol=0)
+    assert not torch.equal(first[0]["1.weight"], other_seed[0]["1.weight"])
+    assert not any(torch.equal(a, b) for a, b in zip(first[1:], other_seed[1:], strict=True))
+
+
+@pytest.mark.parametrize("loss", [*losses.names(), "cep+b"])
+def test_an_epoch_never_waits_for_the_device(loss):
+    """Tensors on the meta device have no values, so reading one on the host raises."""
+    job = trainer(SMALL.but(loss=loss, augment="crop_flip", precision="float32"))
+    job.method.to("meta")
+    for name, value in vars(job.batches).items():
+        if torch.is_tensor(value):
+            setattr(job.batches, name, value.to("meta"))
+    job.optimiser = torch.optim.SGD(job.method.parameters(), 0.1)
+    job.device, job.epochs_done = Unseeded("meta", "float32"), 1  # the epoch at which `truncated` prunes
+    assert job.train_epoch().is_meta
+
+
+class Unseeded(training.Device):
+    def seed(self, seed):
+        pass
+
+
+@pytest.mark.parametrize("model", models.MODELS)
+def test_every_network_trains(model):
+    rows = list(trainer(Run(subset=30, epochs=3, model=model, lr=1e-4)))
+    assert rows[-1]["train_loss"] < rows[0]["train_loss"]
+
+
+def test_half_precision_trains_with_loss_scaling():
+    job = trainer(SMALL.but(precision="float16", rate=0))
+    assert job.scaler.is_enabled() and list(job)[-1]["test_accuracy"] > 50
+
+
+@pytest.mark.skipif(training.choose_device().name == "cpu", reason="needs a GPU")
+@pytest.mark.parametrize("loss", ["sce+b", "fce", "elr", "mixup", "truncated"])
+def test_the_gpu_agrees_with_the_cpu(loss):
+    run = Run(rate=0.2, loss=loss, epochs=5, model="cnn", augment="shift")
+    gpu, cpu = (experiments.run(run, device)["test_accuracy"].iloc[-1] for device in ("auto", "cpu"))
+    assert gpu == pytest.approx(cpu, abs=5)
+
+
+def test_the_bound_lifts_the_last_epoch_by_ten_points():
+    runs = experiments.grid(rate=0.4, loss=["ce", "ce+b", "gce", "gce+b", "sce", "sce+b"], seed=range(3))
+    results = experiments.outcomes(experiments.run(runs)).groupby("loss")["last"].mean()
+    assert min(results[f"{name}+b"] - results[name] for name in ("ce", "gce", "sce")) >= 10
+
+
+def test_training_leaves_the_callers_state_alone():
+    before = torch.get_rng_state(), torch.get_num_threads()
+    with torch.no_grad():
+        experiments.run(SMALL)
+    assert torch.equal(before[0], torch.get_rng_state()) and before[1] == torch.get_num_threads()
+
+
+@pytest.mark.parametrize(
+    ("scores", "patience", "kept"),
+    [
+        ([1, 3, 2, 2, 9], 2, 2),
+        ([1, 3, 2, 2, 9], 3, 5),
+        ([5, 5, 5], 10, 1),
+        ([math.nan], 1, None),
+        ([1, math.nan], 3, 1),
+    ],
+)
+def test_the_patience_rule(scores, patience, kept):
+    assert training.stopping_epoch(scores, patience) == kept
+
+
+def test_calibration_error_by_hand():
+    logits = torch.tensor([[0.9, 0.1]] * 2 + [[0.58, 0.42]] * 2).log()
+    expected = 100 * (0.5 * abs(0.9 - 0.5) + 0.5 * abs(0.58 - 1))
+    assert calibration_error(logits, torch.tensor([0, 1, 0, 0])).item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("major", "precision"), [(9, "bfloat16"), (7, "float16"), (5, "float32")])
+def test_cuda_is_preferred_at_the_precision_it_is_fast_at(monkeypatch, major, precision):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (major, 0))
+    assert training.choose_device() == training.Device("cuda", precision)
+
+
+def test_a_processor_without_bfloat16_gets_float32(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    assert training.choose_device("cpu").precision == "float32"
+
+
+def test_a_missing_device_is_named(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="finds none here: use device 'cpu'"):
+        training.choose_device("cuda")
