@@ -23,6 +23,7 @@ dependencies:
   - scikit-learn
   - scipy
   - seaborn-base>=0.13
+  - threadpoolctl>=3
   - torchvision
   - tqdm
   - pip:

@@ -248,7 +248,7 @@ report.say(
 # cheapest forecast.
 
 # %%
-chance = np.linspace(0.001, 0.999, 200)
+chance = 0.5 + 0.499 * np.linspace(-1, 1, 60) ** 3  # closest together near 0.5
 p = np.column_stack([chance, 1 - chance])
 options = {
     "ce": {},

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from noisebound._checks import InputError
 
 if TYPE_CHECKING:
-    from noisebound import data, experiments, losses, models, noise, report, training
+    from noisebound import data, experiments, losses, models, noise, report, theory, training
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "data", "experiments", "losses", "models", "noise", "report", "training"]
+__all__ = ["InputError", "data", "experiments", "losses", "models", "noise", "report", "theory", "training"]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,14 @@ import torch
 from numpy.typing import ArrayLike
 from scipy.optimize import brentq, minimize
 from scipy.special import log_softmax, softmax
+from threadpoolctl import ThreadpoolController
 
 from noisebound._checks import InputError
 from noisebound.losses.base import Loss
 from noisebound.losses.corrections import Forward
 from noisebound.losses.elementwise import CE, GCE, MAE, MSE, SCE, Spherical
 
+_thread_pools = cache(ThreadpoolController)
 FAR = 1e9  # a logit gap that stands for the boundary of the simplex
 
 
@@ -128,6 +131,7 @@ def _search(loss: Loss, p: np.ndarray) -> np.ndarray:
     eye = np.eye(len(p))
     starts = [np.log(p + 1e-6), lowest(4 * eye), *np.random.default_rng(0).normal(size=(2, len(p)))]
     options = {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 200}
-    found = [minimize(objective, z, jac=True, method="L-BFGS-B", options=options).x for z in starts]
+    with _thread_pools().limit(limits=1):  # on vectors this small, threads only wait for each other
+        found = [minimize(objective, z, jac=True, method="L-BFGS-B", options=options).x for z in starts]
     least = eye[p.argmin()]
     return lowest(np.vstack([*found, FAR * eye, -FAR * eye, 40 * eye - FAR * least]))
