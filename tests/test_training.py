@@ -46,7 +46,7 @@ def test_runs_that_differ_in_the_loss_share_split_noise_weights_and_batches():
     assert not any(torch.equal(a, b) for a, b in zip(first[1:], other_seed[1:], strict=True))
 
 
-@pytest.mark.parametrize("loss", [*losses.names(), "cep+b"])
+@pytest.mark.parametrize("loss", [*losses.names(), "cep+b", "confidence", "confidence_single"])
 def test_an_epoch_never_waits_for_the_device(loss):
     """Tensors on the meta device have no values, so reading one on the host raises."""
     job = trainer(SMALL.but(loss=loss, augment="crop_flip", precision="float32"))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
 
 from torch import Tensor, nn
 
@@ -49,14 +51,52 @@ class GlobalPool(nn.Module):
         return nn.functional.avg_pool2d(x, (x.shape[2], x.shape[3]))
 
 
-def resnet18(shape: Shape, num_classes: int) -> nn.Module:
-    """torchvision's ResNet-18 with a 3×3 stem and no max-pool, as suits small images."""
+def resnet(shape: Shape, num_classes: int, depth: int) -> nn.Module:
+    """torchvision's ResNet. Images of up to 64 pixels get a 3×3 stem and no max-pool."""
     from torchvision import models
 
-    network = models.resnet18(num_classes=num_classes)
-    network.conv1 = nn.Conv2d(_image(shape, "resnet18")[0], 64, 3, padding=1, bias=False)
-    network.maxpool, network.avgpool = nn.Identity(), GlobalPool()
+    channels, height, _ = _image(shape, f"resnet{depth}")
+    network = models.get_model(f"resnet{depth}", num_classes=num_classes)
+    network.avgpool = GlobalPool()
+    if height <= 64:
+        network.conv1, network.maxpool = nn.Conv2d(channels, 64, 3, padding=1, bias=False), nn.Identity()
+    elif channels != 3:
+        network.conv1 = nn.Conv2d(channels, 64, 7, stride=2, padding=3, bias=False)
     return network
+
+
+class PreActivationBlock(nn.Module):
+    """A residual block that normalises and activates before each convolution."""
+
+    def __init__(self, channels: int, width: int) -> None:
+        super().__init__()
+        stride = width // channels
+        self.activate = nn.Sequential(nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
+        self.residual = nn.Sequential(
+            nn.Conv2d(channels, width, 3, stride, padding=1, bias=False),
+            nn.BatchNorm2d(width),
+            nn.ReLU(inplace=True),
+            nn.Conv2d(width, width, 3, padding=1, bias=False),
+        )
+        self.project = nn.Conv2d(channels, width, 1, stride, bias=False) if stride > 1 else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        active = self.activate(x)
+        return self.residual(active) + (x if self.project is None else self.project(active))
+
+
+def preact_resnet34(shape: Shape, num_classes: int) -> nn.Module:
+    """The pre-activation ResNet-34, for small images."""
+    widths = [64] * 4 + [128] * 4 + [256] * 6 + [512] * 3
+    return nn.Sequential(
+        nn.Conv2d(_image(shape, "preact_resnet34")[0], 64, 3, padding=1, bias=False),
+        *(PreActivationBlock(*pair) for pair in pairwise(widths)),
+        nn.BatchNorm2d(512),
+        nn.ReLU(inplace=True),
+        GlobalPool(),
+        nn.Flatten(),
+        nn.Linear(512, num_classes),
+    )
 
 
 def _image(shape: Shape, name: str) -> Shape:
@@ -65,7 +105,12 @@ def _image(shape: Shape, name: str) -> Shape:
     return shape
 
 
-MODELS: dict[str, Factory] = {"mlp": mlp, "cnn": cnn, "resnet18": resnet18}
+MODELS: dict[str, Factory] = {
+    "mlp": mlp,
+    "cnn": cnn,
+    **{f"resnet{depth}": partial(resnet, depth=depth) for depth in (18, 34, 50)},
+    "preact_resnet34": preact_resnet34,
+}
 
 
 def make(model: str | Factory, shape: Shape, num_classes: int) -> nn.Module:

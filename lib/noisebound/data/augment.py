@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from noisebound.data.randaugment import rand_augment
+
 
 def crop(images: Tensor, padding: int, flip: bool) -> Tensor:
     """Shift each (C, H, W) image by up to `padding` pixels over black, and mirror half of them if `flip`."""
@@ -20,8 +22,24 @@ def crop(images: Tensor, padding: int, flip: bool) -> Tensor:
     return padded[torch.arange(n, device=on)[:, None, None], rows[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
 
 
+def crop_flip(images: Tensor) -> Tensor:
+    return crop(images, max(4, images.shape[2] // 8), flip=True)
+
+
+def cutout(images: Tensor) -> Tensor:
+    """Grey out a square of half the image's side, 16 pixels on CIFAR, centred anywhere in it."""
+
+    def band(side: int) -> Tensor:
+        start = torch.randint(side, (len(images), 1), device=images.device) - side // 4
+        offset = torch.arange(side, device=images.device) - start
+        return (offset >= 0) & (offset < side // 2)
+
+    return images.masked_fill(band(images.shape[2])[:, None, :, None] & band(images.shape[3])[:, None, None], 128)
+
+
 AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda images: images,
     "shift": partial(crop, padding=2, flip=False),
-    "crop_flip": partial(crop, padding=4, flip=True),
+    "crop_flip": crop_flip,
+    "strong": lambda images: cutout(crop_flip(rand_augment(images))),
 }

@@ -6,6 +6,8 @@ from itertools import product
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
+
 from noisebound import noise as noise_models
 from noisebound._checks import InputError, number, one_of, share, whole
 from noisebound.data import AUGMENTATIONS, Dataset
@@ -82,6 +84,13 @@ class Run:
 
 
 FIELDS = tuple(f.name for f in fields(Run))
+
+
+def matrix_of(model: Any, rate: float, c: int) -> np.ndarray | None:
+    """T for a run's `noise` or `assumed_noise`. None for instance-dependent noise, which has no matrix."""
+    if isinstance(model, tuple):
+        return noise_models.as_transition(model, c)
+    return None if callable(model) or model in INSTANCE_NOISE else noise_models.transition(model, rate, c)
 
 
 def _label(value: Any) -> Any:

@@ -17,7 +17,6 @@ from noisebound.data import Split
 from noisebound.experiments.store import Record
 from noisebound.training import Device
 from noisebound.training.loop import Schedule, Trainer
-from noisebound.training.methods import Method
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Job:
     key: str
     labels: dict[str, Any]
     split: Split
-    code: Any  # the network's factory and the loss; bytes once packed
+    code: Any  # the network's factory, the method's, and the loss; bytes once packed
     modules: frozenset[ModuleType]
     schedule: Schedule
     device: Device
@@ -50,11 +49,11 @@ class Job:
                 cloudpickle.unregister_pickle_by_value(module)
 
     def trainer(self) -> Trainer:
-        model, loss = cloudpickle.loads(self.code) if isinstance(self.code, bytes) else self.code
+        model, method, loss = cloudpickle.loads(self.code) if isinstance(self.code, bytes) else self.code
         self.device.seed(self.seed)
         dataset = self.split.dataset
         network = models.make(model, dataset.inputs.shape[1:], len(dataset.classes))
-        return Trainer(Method(network, copy.deepcopy(loss)), self.split, self.schedule, self.device, self.seed)
+        return Trainer(method(network, copy.deepcopy(loss)), self.split, self.schedule, self.device, self.seed)
 
     def train(self, after_epoch: Callable[[], Any] = lambda: None) -> Record:
         metrics: dict[str, list[float | None]] = {}

@@ -1,7 +1,6 @@
 """From a `Run` to a `Job`: the data is split and noised, the loss built and tried, and the key computed."""
 
-import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, NamedTuple
 
@@ -9,8 +8,9 @@ import numpy as np
 import torch
 
 from noisebound import data, losses, models, noise
-from noisebound._checks import InputError, one_of
-from noisebound.experiments.description import FIELDS, INSTANCE_NOISE, Run
+from noisebound._checks import InputError
+from noisebound.experiments import objectives
+from noisebound.experiments.description import FIELDS, INSTANCE_NOISE, Run, matrix_of
 from noisebound.experiments.fingerprint import Fingerprint
 from noisebound.experiments.jobs import Job
 from noisebound.losses.registry import REGISTERED
@@ -48,17 +48,19 @@ class Planner:
         augment = run.augment or ("crop_flip" if split.dataset.photos else "none")
         if augment != "none" and len(shape) != 3:
             raise InputError(f"augment={augment!r} needs images, but {split.dataset.name} holds features")
+        if augment == "strong" and (split.dataset.inputs.dtype != np.uint8 or shape[0] not in (1, 3)):
+            raise InputError("augment='strong' needs grey or RGB images of uint8: convert them, or use 'crop_flip'")
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(run.seed)
-            loss, told_rate = _loss(run, split, expected_rate)
-            behaviour = _behaviour(loss, c, len(split.train))
+            method, loss, told_rate = objectives.build(run, split, expected_rate)
+            behaviour = objectives.behaviour(loss, c, len(split.train))
             size = self._once((run.model, shape, c), lambda: _size(run.model, shape, c))
 
         # A field at its default is left out, so that adding a field keeps every old key.
         changed = {name: getattr(run, name) for name in FIELDS if name not in ("dataset", "precision")}
         changed = {name: v for name, v in changed.items() if v != getattr(DEFAULTS, name)}
         changed["loss_options"] = sorted(run.loss_options.items())
-        registered = REGISTERED.get(run.loss.removesuffix("+b")) if isinstance(run.loss, str) else None
+        registered = REGISTERED.get(str(run.loss_options.get("base", run.loss)).removesuffix("+b"))
         context = NUMERICS, digest, device.place.type, device.precision, behaviour, registered
         fingerprint = Fingerprint((sorted(changed.items()), context))
 
@@ -69,7 +71,7 @@ class Planner:
             key=fingerprint.hex[:32],
             labels=labels | {"precision": device.precision, "augment": augment} | facts,
             split=split,
-            code=(run.model, loss),
+            code=(run.model, method, loss),
             modules=frozenset(fingerprint.modules),
             schedule=Schedule(**timing),
             device=device,
@@ -92,16 +94,9 @@ def _dataset(run: Run) -> tuple[data.Dataset, str]:
     return dataset, dataset.digest()
 
 
-def _matrix(model: Any, rate: float, c: int) -> np.ndarray | None:
-    """None for instance-dependent noise, which has no matrix."""
-    if isinstance(model, tuple):
-        return noise.as_transition(model, c)
-    return None if callable(model) or model in INSTANCE_NOISE else noise.transition(model, rate, c)
-
-
 def _noised(run: Run, dataset: data.Dataset, digest: str) -> Noised:
     clean, c = dataset.labels, len(dataset.classes)
-    if (T := _matrix(run.noise, run.rate, c)) is not None:
+    if (T := matrix_of(run.noise, run.rate, c)) is not None:
         chances = T.T[clean]
     else:
         model = INSTANCE_NOISE.get(run.noise, run.noise)
@@ -116,38 +111,6 @@ def _noised(run: Run, dataset: data.Dataset, digest: str) -> Noised:
         split = data.Split(dataset, correct, split.validation, split.test, split.given)
     expected_rate = round(float(1 - chances[np.arange(len(clean)), clean].mean()), 9)
     return Noised(split, expected_rate, Fingerprint((digest, split.given, split.train, split.test)).hex)
-
-
-def _loss(run: Run, split: data.Split, rate: float) -> tuple[losses.Loss, float | None]:
-    """The loss is told the true noise unless the run assumes another; symmetric stands in for a missing T."""
-    if isinstance(run.loss, losses.Loss):
-        if run.loss_options or run.loss.reduction == "none":
-            raise InputError("a built loss takes no loss_options and must reduce: pass its class or name instead")
-        return run.loss, None
-    c, model = len(split.dataset.classes), run.noise if run.assumed_noise is None else run.assumed_noise
-    if run.assumed_rate is not None and isinstance(model, tuple):
-        raise InputError("a matrix has no rate to assume: pass assumed_noise='symmetric' with assumed_rate")
-    if run.assumed_rate is not None:
-        T = _matrix(model, run.assumed_rate, c)
-        rate = run.assumed_rate if T is None else round(float(1 - T.diagonal()[split.dataset.labels].mean()), 9)
-    else:
-        T = _matrix(model, rate if model == "symmetric" else run.rate, c)
-    options: Mapping[str, Any] = {"noise_rate": rate, "transition": T, "num_samples": len(split.train)}
-    bounded = "bound" in run.loss_options or str(run.loss).endswith("+b")
-    if bounded and run.noise == "classifier":  # §5.5.2: each label is one of two, the truth or the prediction
-        options = {**options, "bound_classes": 2}
-    options = {**options, **run.loss_options}
-    one_of(options.get("reduction", "mean"), ("mean", "sum"), "reduction for training")
-    return losses.make(run.loss, c, **options), options["noise_rate"]
-
-
-def _behaviour(loss: losses.Loss, c: int, n: int) -> str:
-    """The loss on a fixed batch. A broken loss fails here, and an edit to a built-in one changes the key."""
-    logits = (3 * torch.arange(8.0 * c).sin()).reshape(8, c).requires_grad_()
-    with torch.enable_grad():
-        value = copy.deepcopy(loss).cpu().train()(logits, torch.arange(8) % c, torch.arange(8) % n)
-        gradient = torch.autograd.grad(value, logits)[0]
-    return f"{value.item():.4g} {gradient.norm().item():.4g}"
 
 
 def _size(model: Any, shape: tuple[int, ...], c: int) -> int:

@@ -19,18 +19,17 @@ PROFILES = {
     "laptop": Run(),
     "thesis": Run(dataset="cifar10", model="resnet18", epochs=120, lr=1e-4, milestones=(60,), decay=0.6),
 }
-SEEDS = {"smoke": [0, 1], "laptop": [0, 1, 2], "thesis": [0, 1, 2]}
 OVERRIDES = ("dataset", "model", "epochs", "batch_size", "lr", "subset", "precision")
 
 
 class Settings:
     """A chapter's parameters, checked and typed, as attributes. `base` is the profile's run with overrides."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, Any], thesis_seeds: int = 3) -> None:
         vars(self).update(values)
         self.profile = one_of(values["profile"], PROFILES, "profile")
         self.device = choose_device(values.get("device") or "auto").name
-        self.seeds: list[int] = values.get("seeds") or SEEDS[self.profile]
+        self.seeds: list[int] = values.get("seeds") or list(range(self.choose(smoke=2, laptop=3, thesis=thesis_seeds)))
         self.overrides = {name: values[name] for name in OVERRIDES if values.get(name) is not None}
         self.base = PROFILES[self.profile].but(**self.overrides)
         for name, known in (("dataset", DATASETS), ("model", MODELS)):
@@ -68,9 +67,12 @@ class Settings:
         """`experiments.run` on the chosen device."""
         return execute.run(runs, self.device)
 
-    def check(self, runs: Run | Iterable[Run]) -> int:
-        """`experiments.check` on the chosen device."""
-        return execute.check(runs, self.device)
+    def check(self, runs: Iterable[Run], later: Iterable[Run] = ()) -> int:
+        """Declare all of a chapter's runs, to find errors before any trains. Returns how many there are.
+
+        `later` stands in for runs that can be described only once those are done.
+        """
+        return execute.check([*runs, *later], self.device)
 
     def summary(self) -> dict[str, Any]:
         """The settings in force, for the page: the parameters cell shows only the defaults."""
@@ -79,6 +81,6 @@ class Settings:
         return given | {"device": self.device, "precision": precision, "seeds": self.seeds}
 
 
-def settings(namespace: Mapping[str, Any]) -> Settings:
+def settings(namespace: Mapping[str, Any], thesis_seeds: int = 3) -> Settings:
     """Call with `globals()` after a notebook's parameters cell. Refuses misspelt names and wrong types."""
-    return Settings(parameters.read(namespace))
+    return Settings(parameters.read(namespace), thesis_seeds)

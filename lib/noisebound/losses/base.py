@@ -1,5 +1,6 @@
 """A loss is its vector L(q). This class turns that vector into a drop-in for `nn.CrossEntropyLoss`."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import torch
@@ -20,6 +21,7 @@ class Loss(nn.Module):
     """
 
     num_classes: int | None = None  # when set, logits of another width are refused
+    views = 1  # above 1, the loss also takes a list of that many logits, and `log_q` is then (views, N, c)
 
     def __init__(self, *, reduction: str = "mean", ignore_index: int = -100) -> None:
         super().__init__()
@@ -37,12 +39,19 @@ class Loss(nn.Module):
         """
         return (p * self.vector(log_q)).sum(-1), None
 
-    def forward(self, logits: Tensor, target: Tensor, index: Tensor | None = None) -> Tensor:
+    def forward(self, logits: Tensor | Sequence[Tensor], target: Tensor, index: Tensor | None = None) -> Tensor:
         """`logits` is (N, C, ...); `target` holds class numbers, (N, ...), or probabilities, (N, C, ...)."""
+        logits, *others = [logits] if isinstance(logits, Tensor) else logits
+        if others and len(others) + 1 != self.views:
+            raise InputError(
+                f"this loss takes {self.views} view(s) of a batch, not {len(others) + 1}: only gjs takes 2"
+            )
         device = logits.device.type
         autocasting = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
         with torch.autocast(device, enabled=False) if autocasting else nullcontext():
             log_q, p, kept = self._rows(logits, target)
+            if others:
+                log_q = torch.stack([log_q, *(self._rows(other, target)[0] for other in others)])
             if index is not None:
                 index = torch.as_tensor(index, device=logits.device).reshape(-1)
             values = self.reduce(*self.terms(log_q, p, index), kept)

@@ -21,7 +21,7 @@ class Wrapper(Loss):
         if type(base).reduce is not Loss.reduce:
             raise InputError("a bound applies to the batch mean, so it comes last: wrap the unbounded loss")
         super().__init__(**{"reduction": base.reduction, "ignore_index": base.ignore_index, **options})
-        self.base, self.num_classes = base, base.num_classes
+        self.base, self.num_classes, self.views = base, base.num_classes, base.views
 
     def vector(self, log_q: Tensor) -> Tensor:
         return self.base.vector(log_q)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from noisebound._checks import InputError, number, one_of
-from noisebound.losses import batch, elementwise
+from noisebound.losses import batch, elementwise, recent
 from noisebound.losses.base import REDUCTIONS, Loss
 from noisebound.losses.bounds import Bounded
 from noisebound.losses.corrections import Backward, Forward
@@ -43,6 +43,11 @@ BUILT_IN: dict[str, Factory] = {
     "truncated": batch.Truncated,
     "curriculum": batch.Curriculum,
     "elr": batch.ELR,
+    "js": recent.JS,
+    "gjs": recent.GJS,
+    "anl_ce": recent.ANL,
+    "eps_mae": recent.EpsMAE,
+    "jal_ce": recent.JAL,
 }
 REGISTERED: dict[str, Factory] = {}
 CORRECTIONS = {"forward": Forward, "backward": Backward}

@@ -2,6 +2,7 @@
 
 from noisebound.theory.accuracy import *  # noqa: F403
 from noisebound.theory.chains import *  # noqa: F403
+from noisebound.theory.confidence import *  # noqa: F403
 from noisebound.theory.consistency import *  # noqa: F403
 from noisebound.theory.corrections import *  # noqa: F403
 from noisebound.theory.preservation import *  # noqa: F403

@@ -81,9 +81,11 @@ class Trainer:
         return total / len(batches)
 
     def evaluate(self, train_loss: Tensor) -> dict[str, float]:
-        with self.device.autocast():
+        self.method.eval()
+        with self.device.autocast(), torch.no_grad():
             self.logits = {name: self.method.predict(part) for name, part in self.watched.items()}
-        metrics = {"train_loss": train_loss, **measure(self.logits, self.watched)}
+            own = self.method.measure(self.logits, self.watched)
+        metrics = {"train_loss": train_loss, **measure(self.logits, self.watched), **own}
         finite = train_loss.isfinite() & self.logits["train"].isfinite().all()
         *values, healthy = torch.stack([*metrics.values(), finite]).tolist()
         self.diverged = not healthy

@@ -17,19 +17,36 @@ class Method(nn.Module):
         self._mixers = [part for part in loss.modules() if isinstance(part, MixUp)]
         self._pruners = [part for part in loss.modules() if isinstance(part, Truncated)]
 
+    @property
+    def judge(self) -> nn.Module:
+        """The network whose forecasts `loss` scores."""
+        return self.network
+
     def begin_epoch(self, batches: Batches, epochs_done: int, epochs: int) -> None:
         """The truncated loss reweighs its samples here, by the current model."""
         for loss in self._pruners:
             if loss.prunes_after(epochs_done, epochs):
-                loss.prune(self.predict(batches), batches.given, torch.cat(batches.in_order(len(batches))))
+                everything = torch.arange(len(batches), device=batches.given.device)
+                loss.prune(self.predict(batches, self.judge), batches.given, everything)
 
     def forward(self, batches: Batches, index: Tensor) -> tuple[Tensor, Tensor]:
         """The objective, and the training loss to record: the same number without any bound."""
-        inputs, target = batches.view(index), batches.given[index]
+        views, target = [batches.view(index) for _ in range(self.loss.views)], batches.given[index]
+        inputs = views[0] if len(views) == 1 else torch.cat(views)
         for loss in self._mixers:
             inputs, target = loss.mix(inputs, target)
-        objective = self.loss(self.network(inputs), target, index)
+        logits = self.logits(self.network, inputs)
+        objective = self.loss(logits if len(views) == 1 else logits.chunk(len(views)), target, index)
         return objective, self.loss.risk if isinstance(self.loss, Bounded) else objective.detach()
+
+    def logits(self, network: nn.Module, inputs: Tensor) -> Tensor:
+        """A training pass. Whatever is computed from its result is float32 or wider."""
+        logits = network(inputs)
+        return logits.to(torch.promote_types(logits.dtype, torch.float32))
+
+    def measure(self, logits: dict[str, Tensor], parts: dict[str, Batches]) -> dict[str, Tensor]:
+        """Metrics of this method's own, to record after each epoch."""
+        return {}
 
     @torch.no_grad()
     def predict(self, batches: Batches, network: nn.Module | None = None) -> Tensor:

@@ -1,0 +1,119 @@
+"""Sample-wise label confidence incorporation (Ahn et al., 2023), and its two ablations."""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from noisebound._checks import InputError, number
+from noisebound.data.batches import Batches
+from noisebound.losses import Bounded, Loss
+from noisebound.training.methods import Method
+from noisebound.training.metrics import percent
+
+
+class SingleModel(Method):
+    """One network on the right side of Theorem 1: its robust loss, and CE on the labels that it trusts."""
+
+    mean_loss: Tensor
+
+    def __init__(self, network: nn.Module, loss: Loss, m: float = 0.05, alpha: float = 1.0) -> None:
+        super().__init__(network, loss)
+        if isinstance(loss, Bounded) or self._mixers:
+            raise InputError("label confidence needs each sample's own loss: choose a base without +b or mixup")
+        self.loss.reduction = "none"
+        self.m, self.alpha = number(m, "m"), number(alpha, "alpha", 0)
+        self.register_buffer("mean_loss", torch.zeros(()))
+
+    def confidence(self, losses: Tensor) -> Tensor:
+        """h = σ(0.5(−ℓ + μ + m)). In training, μ first takes in this batch. Neither carries a gradient."""
+        if self.training:
+            self.mean_loss.lerp_(losses.detach().mean().to(self.mean_loss.dtype), 0.3)
+        return torch.sigmoid(0.5 * (self.mean_loss + self.m - losses.detach()))
+
+    def forward(self, batches: Batches, index: Tensor) -> tuple[Tensor, Tensor]:
+        logits, target = self.logits(self.network, batches.view(index)), batches.given[index]
+        losses = self.loss(logits, target, index)
+        h = self.confidence(losses)
+        trusted = h * functional.cross_entropy(logits, target, reduction="none")
+        objective = (1 - h.mean()) * losses.mean() + self.alpha * trusted.mean()
+        return objective, objective.detach()
+
+    def measure(self, logits: dict[str, Tensor], parts: dict[str, Batches]) -> dict[str, Tensor]:
+        """The mean and spread of h on right and wrong labels, and how often a right one outranks a wrong one."""
+        train = parts["train"]
+        h, wrong = self.confidence(self.loss(logits["train"], train.given)), train.given != train.clean
+        metrics = {"confidence_ranking": percent(h[:, None] > h, ~wrong[:, None] & wrong)}
+        for name, among in (("correct", ~wrong), ("wrong", wrong)):
+            mean = (h * among).sum() / among.sum()
+            metrics[f"confidence_{name}"] = mean
+            metrics[f"confidence_{name}_sd"] = (((h - mean) * among).square().sum() / among.sum()).sqrt()
+        return metrics
+
+
+class TwoModels(SingleModel):
+    """`robust` (θ) judges the labels. `network` (θ*, the one evaluated) learns by CE from those it trusts."""
+
+    def __init__(self, network: nn.Module, loss: Loss, m: float = 0.05, alpha: float = 1.0, lam: float = 1e-3) -> None:
+        super().__init__(network, loss, m, alpha)
+        self.robust, self.lam = copy.deepcopy(network), number(lam, "lam", 0)
+
+    @property
+    def judge(self) -> nn.Module:
+        return self.robust
+
+    def forward(self, batches: Batches, index: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, target = batches.view(index), batches.given[index]
+        robust_logits = self.logits(self.robust, inputs)
+        objective = self.combined(robust_logits, self.logits(self.network, inputs), target, target, index)
+        return objective, objective.detach()
+
+    def combined(self, robust_logits: Tensor, logits: Tensor, target: Tensor, taught: Tensor, index: Tensor) -> Tensor:
+        """mean ℓ + α Σ h·CE(θ*, taught) / Σ(1 − h) + λ‖θ − θ*‖²."""
+        losses = self.loss(robust_logits, target, index)
+        h = self.confidence(losses)
+        doubt = (1 - h).sum().clamp_min(0.01 * len(h))  # trusting a whole batch must not divide by zero
+        trusted = (h * functional.cross_entropy(logits, taught, reduction="none")).sum() / doubt
+        pairs = zip(self.robust.parameters(), self.network.parameters(), strict=True)
+        distance = torch.stack([functional.mse_loss(a, b, reduction="sum") for a, b in pairs]).sum()
+        return losses.mean() + self.alpha * trusted + self.lam * distance
+
+    def measure(self, logits: dict[str, Tensor], parts: dict[str, Batches]) -> dict[str, Tensor]:
+        robust = {name: self.predict(parts[name], self.robust) for name in ("train", "test")}
+        accuracy = percent(robust["test"].argmax(1) == parts["test"].clean)
+        return super().measure(robust, parts) | {"robust_test_accuracy": accuracy}
+
+
+class Confidence(TwoModels):
+    """The full method adds agreement between two views and, after a quarter of the run, corrected labels."""
+
+    def __init__(
+        self, network: nn.Module, loss: Loss, m: float = 0.05, alpha: float = 1.0, lam: float = 1e-3, rho: float = 5.0
+    ) -> None:
+        super().__init__(network, loss, m, alpha, lam)
+        self.rho, self.warm_up_left = number(rho, "rho", 0), math.inf
+
+    def begin_epoch(self, batches: Batches, epochs_done: int, epochs: int) -> None:
+        super().begin_epoch(batches, epochs_done, epochs)
+        self.warm_up_left = (epochs / 4 - epochs_done) * len(batches)  # in samples
+
+    def forward(self, batches: Batches, index: Tensor) -> tuple[Tensor, Tensor]:
+        first, second, target = batches.view(index), batches.view(index), batches.given[index]
+        robust_logits, taught = self.logits(self.robust, first), target
+        views = self.logits(self.network, torch.cat([first, second])).unflatten(0, (2, -1))
+        if self.warm_up_left <= 0:
+            taught = (robust_logits.detach().softmax(1) / 2).scatter_(1, target[:, None], 0.5, reduce="add")
+        self.warm_up_left -= len(index)
+        log_q = views.log_softmax(-1)
+        divergence = (log_q.exp() * (log_q - log_q.logsumexp(0) + math.log(2))).sum(-1).mean()
+        objective = self.combined(robust_logits, views[0], target, taught, index) + self.rho * divergence
+        return objective, objective.detach()
+
+
+METHODS: dict[str, type[Method]] = {
+    "confidence": Confidence,
+    "confidence_two": TwoModels,
+    "confidence_single": SingleModel,
+}
