@@ -4,16 +4,18 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python>=3.11,<3.13
   - cloudpickle
+  - filelock
   - ipykernel
-  - joblib>=1.4
   - jupyter-book>=1.0.4,<2
   - jupytext
+  - loky>=3.5
   - matplotlib-base>=3.8
   - mlxtend
   - mypy
   - numpy>=1.26
   - pandas>=2.2
   - papermill>=2.7
+  - pillow
   - pip
   - platformdirs
   - pytest
@@ -23,6 +25,7 @@ dependencies:
   - scikit-learn
   - scipy
   - seaborn-base>=0.13
+  - submitit
   - threadpoolctl>=3
   - torchvision
   - tqdm

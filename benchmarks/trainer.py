@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-import joblib
+import loky
 import pandas as pd
 import torch
 from PIL import Image
@@ -117,7 +117,7 @@ def compare(run: experiments.Run, device_name: str) -> dict[str, object]:
         return min(seconds(loop.train_epoch) for _ in range(2))
 
     # On a CPU, loader processes would take cores that the trainer is not given.
-    choices = [n for n in (0, 2, 4, 8, 16) if n <= joblib.cpu_count()]
+    choices = [n for n in (0, 2, 4, 8, 16) if n <= loky.cpu_count()]
     plain = plain_loop(0 if place.type == "cpu" else min(choices, key=trial))
     plain_times, our_times = [], []
     for _ in range(run.epochs):

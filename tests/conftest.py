@@ -15,6 +15,7 @@ def store(tmp_path, monkeypatch):
     from noisebound.losses.registry import REGISTERED
 
     monkeypatch.setenv("NOISEBOUND_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("NOISEBOUND_CACHE", str(tmp_path / "cache"))
     yield tmp_path / "store"
     REGISTERED.clear()
 

@@ -1,9 +1,4 @@
 import json
-import os
-import signal
-import subprocess
-import sys
-import time
 
 import numpy as np
 import pandas as pd
@@ -112,10 +107,10 @@ def test_a_failing_run_spares_the_rest(store):
     class Fragile(losses.Loss):
         def vector(self, log_q):
             if len(log_q) == 64:
-                raise MemoryError("no room")
+                raise ValueError("no good")
             return -log_q
 
-    with pytest.raises(RuntimeError, match=r"1 of 2 runs failed.*loss=Fragile.*MemoryError: no room"):
+    with pytest.raises(RuntimeError, match=r"1 of 2 runs failed.*loss=Fragile.*ValueError: no good"):
         experiments.run(grid(SMALL, loss=[Fragile, "ce"]))
     assert len(list(store.glob("*.json"))) == 1
 
@@ -130,24 +125,6 @@ def test_a_damaged_record_is_set_aside_and_a_newer_one_is_left_alone(store):
     path.write_text(json.dumps({"format": 99}))
     with pytest.raises(InputError, match="upgrade"):
         experiments.run(SMALL)
-
-
-@pytest.mark.skipif(os.name != "posix", reason="sends Ctrl-C to a process group")
-def test_ctrl_c_keeps_every_finished_run(store):
-    code = """
-import signal
-from noisebound import experiments
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell ignores it in background jobs
-experiments.run(experiments.grid(subset=1000, epochs=20, seed=range(100)), "cpu")
-"""
-    process = subprocess.Popen([sys.executable, "-c", code], start_new_session=True, stderr=subprocess.DEVNULL)
-    deadline = time.monotonic() + 180
-    while len(finished := set(store.glob("*.json"))) < 2 and time.monotonic() < deadline:
-        time.sleep(0.05)
-    os.killpg(process.pid, signal.SIGINT)
-    assert process.wait(60) != 0
-    assert finished <= set(store.glob("*.json")) and 2 <= len(list(store.glob("*.json"))) < 100
-    assert all(len(json.loads(path.read_text())["metrics"]["train_loss"]) == 20 for path in store.glob("*.json"))
 
 
 @pytest.mark.parametrize(

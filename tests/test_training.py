@@ -4,8 +4,8 @@ import math
 import pytest
 import torch
 
-from noisebound import InputError, experiments, losses, models, training
-from noisebound.experiments import Run
+from noisebound import InputError, experiments, losses, training
+from noisebound.experiments import Run, local
 from noisebound.experiments.planning import Planner
 from noisebound.training.metrics import calibration_error
 
@@ -64,7 +64,29 @@ class Unseeded(training.Device):
         pass
 
 
-@pytest.mark.parametrize("model", models.MODELS)
+def test_compilation_is_paid_once_for_all_runs_of_a_shape():
+    compilations = []
+
+    def backend(graph, _):
+        compilations.append(graph)
+        return graph.forward
+
+    for run in (SMALL, SMALL.but(loss="sce+b", seed=1), SMALL.but(loss="confidence_two", lr=0.01)):
+        job = trainer(run)
+        job.method.compile_passes(backend)
+        assert list(job) == list(trainer(run))
+        assert len(compilations) == 2  # a full batch, and the last one
+
+
+def test_small_runs_are_packed_on_every_gpu_and_large_ones_are_not(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(local.loky, "cpu_count", lambda only_physical_cores: 6)
+    assert local.slots("cuda", large=True, workers=None) == ["cuda:0", "cuda:1"]
+    assert local.slots("cuda", large=False, workers=None) == ["cuda:0", "cuda:1"] * 3
+    assert local.slots("cuda:1", large=False, workers=2) == ["cuda:1"] * 2
+
+
+@pytest.mark.parametrize("model", ["mlp", "cnn", "resnet18"])
 def test_every_network_trains(model):
     rows = list(trainer(Run(subset=30, epochs=3, model=model, lr=1e-4)))
     assert rows[-1]["train_loss"] < rows[0]["train_loss"]

@@ -31,6 +31,7 @@ def parser() -> Parser:
     train.add_argument("--dataset", help="default: mnist5k")
     train.add_argument("--noise", help="a noise model's name (default: symmetric)")
     train.add_argument("--rate", type=float, help="the chance that a label changes (default: 0)")
+    train.add_argument("--assumed-rate", type=float, help="the rate that the loss is told (default: the true one)")
     train.add_argument("--loss", help="a loss's name, with +b for its bounded form (default: ce)")
     train.add_argument("--option", action="append", default=[], metavar="NAME=VALUE", help="of the loss, as a=0.7")
     train.add_argument("--model", help="default: mlp")
@@ -43,6 +44,25 @@ def parser() -> Parser:
     train.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     train.add_argument("--precision", help="auto (default), float32, bfloat16 or float16")
     train.add_argument("--json", action="store_true", help="print one JSON object")
+
+    sweep = command("sweep", "sweep.sweep", "train a chapter's runs into the store, without a notebook")
+    sweep.add_argument("chapter", metavar="CHAPTER")
+    sweep.add_argument("--profile", default="laptop", help="smoke, laptop (default) or thesis")
+    sweep.add_argument("--device", default="auto", help="auto (default), cpu, cuda (every GPU), cuda:N or mps")
+    sweep.add_argument("--executor", default="local", help="local (default) or slurm")
+    sweep.add_argument(
+        "-p",
+        dest="parameters",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="a chapter parameter, as for papermill",
+    )
+    sweep.add_argument(
+        "--dry-run", action="store_true", help="list the runs wanted, done and left, and estimate the time"
+    )
+    sweep.add_argument("--export", metavar="FILE", help="then copy the runs to this file, as book/records/NAME.jsonl")
 
     book = command("book", "book.book", "execute chapters and build the HTML book")
     book.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all")

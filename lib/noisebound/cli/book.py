@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from noisebound._checks import InputError, one_of
-from noisebound._files import write_whole
+from noisebound._files import book_folder, write_whole
 
 if not all(map(find_spec, ("jupytext", "papermill", "jupyter_book"))):
     raise InputError('the book needs more packages: run pip install ".[book]" in the noisebound folder')
@@ -27,8 +27,7 @@ def locate(folder: str | None) -> Path:
     """The book's folder. One that is named, and new or empty, gets a copy of the book's sources."""
     root = Path(folder or ".").expanduser().absolute()
     if folder and (not root.exists() or (root.is_dir() and not any(root.iterdir()))):
-        package = Path(__file__).parents[1]
-        source = package / "_book" if (package / "_book").exists() else package.parents[1]
+        source = book_folder()
         root.mkdir(parents=True, exist_ok=True)
         for part in PARTS:
             (shutil.copytree if (source / part).is_dir() else shutil.copyfile)(source / part, root / part)

@@ -13,7 +13,7 @@ POLICIES = {"last": "last epoch", "nes": "noisy early stopping", "es": "clean ea
 
 def train(option: list[str], device: str, json: bool, **fields: Any) -> None:
     given = {name: value for name, value in fields.items() if value is not None}
-    if "rate" not in given and ("noise" in given or given.get("loss", "").endswith("+b")):
+    if not given.keys() & {"rate", "assumed_rate"} and ("noise" in given or given.get("loss", "").endswith("+b")):
         cause = f"--noise {given['noise']}" if "noise" in given else f"--loss {given['loss']}"
         raise InputError(f"{cause} needs a noise rate: add --rate, as in --rate 0.4")
     run = experiments.Run(**given, loss_options=dict(map(_option, option)))
@@ -23,7 +23,8 @@ def train(option: list[str], device: str, json: bool, **fields: Any) -> None:
     if json:
         print(json_format.dumps({"test_accuracy": accuracy, **result}))
         return
-    print(f"{run.loss} on {run.dataset} ({run.model}), {result['realised_rate']:.1%} of training labels wrong")
+    wrong = "an unknown share" if result["realised_rate"] is None else f"{result['realised_rate']:.1%}"
+    print(f"{run.loss} on {run.dataset} ({run.model}), {wrong} of training labels wrong")
     if result["diverged"]:
         print("The run diverged: try a lower --lr.")
     print("Clean test accuracy")

@@ -1,5 +1,9 @@
-"""Rows of a dataset, kept on the device and served as standardised batches."""
+"""Rows of a dataset, served to the device as standardised batches."""
 
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,6 +12,8 @@ from torch import Tensor
 
 from noisebound.data.augment import AUGMENTATIONS
 from noisebound.data.dataset import Split
+
+RESIDENT_BYTES = 2 << 30  # Tiny ImageNet fits; mini-WebVision does not
 
 
 class Scale(NamedTuple):
@@ -27,7 +33,7 @@ class Scale(NamedTuple):
 
 
 class Batches:
-    """Images stay channels-last, and as bytes until they have been augmented."""
+    """Rows held on the device: channels-last, and as bytes until they have been augmented."""
 
     def __init__(
         self,
@@ -42,21 +48,62 @@ class Batches:
         self.clean = torch.from_numpy(split.dataset.labels[rows]).to(device)
         self.factor, self.offset = (torch.tensor(part, device=device) for part in scale)
         self.dtype, self.augment = dtype, None if augment == "none" else AUGMENTATIONS[augment]
-        inputs = torch.from_numpy(split.dataset.inputs[rows]).to(device)
-        self.inputs = (inputs if self.augment else self._standardise(inputs)).movedim(1, -1).contiguous()
+        self._hold(split.dataset.inputs, rows)
 
     def __len__(self) -> int:
         return len(self.given)
 
+    def _hold(self, inputs: np.ndarray, rows: np.ndarray) -> None:
+        chunks = np.array_split(rows, len(rows) // 4096 + 1)
+        self.inputs = torch.cat([self._place(torch.from_numpy(inputs[chunk])) for chunk in chunks])
+
+    def _place(self, inputs: Tensor) -> Tensor:
+        inputs = inputs.to(self.given.device, non_blocking=inputs.is_pinned())
+        return (inputs if self.augment else self._standardise(inputs)).movedim(1, -1).contiguous()
+
     def _standardise(self, inputs: Tensor) -> Tensor:
         return (inputs * self.factor).add_(self.offset).to(self.dtype)
 
+    def _take(self, index: Tensor) -> Tensor:
+        return self.inputs.index_select(0, index)
+
+    def serve(self, size: int, order: Tensor | None = None) -> Iterator[Tensor]:
+        """Each batch's row numbers, for `view`."""
+        return iter((torch.arange(len(self), device=self.given.device) if order is None else order).split(size))
+
     def view(self, index: Tensor, augmented: bool = True) -> Tensor:
-        """These rows, ready for the network. Each call draws its augmentation afresh."""
-        inputs = self.inputs.index_select(0, index).movedim(-1, 1)
+        """The batch being served, ready for the network. Each call draws its augmentation afresh."""
+        inputs = self._take(index).movedim(-1, 1)
         if self.augment is None:
             return inputs
         return self._standardise(self.augment(inputs) if augmented else inputs)
 
-    def in_order(self, size: int) -> tuple[Tensor, ...]:
-        return torch.arange(len(self), device=self.given.device).split(size)
+
+class StreamedBatches(Batches):
+    """The same batches from a dataset too large to hold. Threads read a few batches ahead of the device."""
+
+    AHEAD = 4
+
+    def _hold(self, inputs: np.ndarray, rows: np.ndarray) -> None:
+        self.source, self.rows = inputs, rows
+
+    def _read(self, rows: np.ndarray) -> Tensor:
+        inputs = torch.from_numpy(self.source[rows])
+        return inputs.pin_memory() if self.given.is_cuda else inputs
+
+    def _take(self, index: Tensor) -> Tensor:
+        return self.inputs
+
+    def serve(self, size: int, order: Tensor | None = None) -> Iterator[Tensor]:
+        rows = self.rows if order is None else self.rows[order.cpu().numpy()]
+        with ThreadPoolExecutor(self.AHEAD) as pool:
+            reads = (pool.submit(self._read, rows[start : start + size]) for start in range(0, len(rows), size))
+            ahead = deque(islice(reads, self.AHEAD))
+            for index in super().serve(size, order):
+                ahead.extend(islice(reads, 1))
+                self.inputs = self._place(ahead.popleft().result())
+                yield index
+
+
+def batches_for(split: Split) -> type[Batches]:
+    return Batches if split.dataset.inputs.nbytes <= RESIDENT_BYTES else StreamedBatches

@@ -23,6 +23,8 @@ class Dataset:
     classes: Sequence[str]
     num_test: int = 0
     photos: bool = False  # photos are cropped and flipped by default
+    noisy: bool = False  # the labels outside the test set are already noisy, and the true ones unknown
+    checksum: str | None = None  # stands for the inputs when they are too large to hash each time
 
     def __post_init__(self) -> None:
         inputs = np.asarray(self.inputs)
@@ -46,7 +48,8 @@ class Dataset:
         """A hash of everything here that can change a result. Computed anew, as arrays can be edited in place."""
         layout = (self.inputs.shape, len(self.classes), self.num_test, self.photos)
         content = hashlib.sha256(repr(layout).encode())
-        content.update(self.inputs.data)
+        content.update(self.inputs.data if self.checksum is None else self.checksum.encode())
+        content.update(b"noisy" * self.noisy)
         content.update(self.labels.data)
         return content.hexdigest()
 
@@ -60,7 +63,7 @@ class Dataset:
         rows = np.sort(np.random.default_rng(0).permutation(rows)[:size])
         num_test = int((rows >= len(self.labels) - self.num_test).sum())
         names = self.classes[:classes]
-        return Dataset(self.name, self.inputs[rows], self.labels[rows], names, num_test, self.photos)
+        return Dataset(self.name, self.inputs[rows], self.labels[rows], names, num_test, self.photos, self.noisy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +77,9 @@ class Split:
     given: np.ndarray
 
     @cached_property
-    def realised_rate(self) -> float:
-        """The share of training labels that are in fact wrong."""
-        return float((self.given != self.dataset.labels)[self.train].mean())
+    def realised_rate(self) -> float | None:
+        """The share of training labels that are in fact wrong, if the true ones are known."""
+        return None if self.dataset.noisy else float((self.given != self.dataset.labels)[self.train].mean())
 
 
 def split(
@@ -92,6 +95,8 @@ def split(
     """
     n = len(dataset.labels)
     published = dataset.num_test if test is None else 0
+    if dataset.noisy and not published:
+        raise InputError(f"only the publisher's test set of {dataset.name} has clean labels: leave test=None")
     num_test = published or round(n * share(TEST_SHARE if test is None else test, "test"))
     num_validation = round(n * share(validation, "validation"))
     if num_test < 1 or n - num_test - num_validation < 2:

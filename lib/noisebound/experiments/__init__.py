@@ -3,6 +3,21 @@
 from noisebound.experiments.description import Run, grid
 from noisebound.experiments.execute import check, run
 from noisebound.experiments.profiles import PROFILES, Settings, settings
-from noisebound.experiments.results import arrays, outcomes, split_of
+from noisebound.experiments.records import export, recordings
+from noisebound.experiments.results import arrays, outcomes, split_of, stored
 
-__all__ = ["PROFILES", "Run", "Settings", "arrays", "check", "grid", "outcomes", "run", "settings", "split_of"]
+__all__ = [
+    "PROFILES",
+    "Run",
+    "Settings",
+    "arrays",
+    "check",
+    "export",
+    "grid",
+    "outcomes",
+    "recordings",
+    "run",
+    "settings",
+    "split_of",
+    "stored",
+]

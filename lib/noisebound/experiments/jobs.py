@@ -1,29 +1,63 @@
-"""One run, ready to train in this process or another."""
+"""One run, ready to train in this process, another, or on another machine."""
 
 import copy
 import math
+import os
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
-import joblib
+import loky
 import torch
+from filelock import Timeout
 
-from noisebound import __version__, models
-from noisebound.data import Split
-from noisebound.experiments.store import Record
+from noisebound import __version__, data, models
+from noisebound._checks import InputError
+from noisebound.experiments import checkpoints
+from noisebound.experiments.store import Record, Store
 from noisebound.training import Device
 from noisebound.training.loop import Schedule, Trainer
+
+BUSY = "busy"
+
+
+class Source(NamedTuple):
+    """A named dataset travels as this reference, and each worker reads it once."""
+
+    name: str
+    root: Path
+    classes: int | None
+    subset: int | None
+    digest: str
+
+
+@lru_cache(maxsize=2)
+def _reload(source: Source) -> data.Dataset:
+    dataset = data.load(source.name, source.root).cut(source.classes, source.subset)
+    if dataset.digest() != source.digest:
+        raise InputError(f"{source.name} changed on disk after this run was planned: restart Python and run again")
+    return dataset
+
+
+def _checkpoint_seconds() -> float:
+    try:
+        return float(os.environ.get("NOISEBOUND_CHECKPOINT_SECONDS") or 60)
+    except ValueError:
+        raise InputError("NOISEBOUND_CHECKPOINT_SECONDS must be a number, such as 60") from None
 
 
 @dataclass(frozen=True)
 class Job:
     key: str
     labels: dict[str, Any]
-    split: Split
+    split: data.Split
+    source: Source | None
     code: Any  # the network's factory, the method's, and the loss; bytes once packed
     modules: frozenset[ModuleType]
     schedule: Schedule
@@ -31,42 +65,70 @@ class Job:
     large: bool
     keep_predictions: bool
     seed: int
+    checkpoint_seconds: float = field(default_factory=_checkpoint_seconds)
 
     @property
     def threads(self) -> int:
         """Sums depend on the thread count, so it is set by the network and the machine, never by the grid."""
-        return joblib.cpu_count(only_physical_cores=True) if self.large else 1
+        return loky.cpu_count(only_physical_cores=True) if self.large and self.device.name == "cpu" else 1
 
     def packed(self) -> "Job":
-        """Carry the user's code by value: a worker that imported it earlier may hold an older version."""
+        """For another process. The user's code goes by value, as a worker may have imported an older version."""
+        split = replace(self.split, dataset=None) if self.source else self.split  # type: ignore[arg-type]
         fresh = [m for m in self.modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()]
         for module in fresh:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return replace(self, code=cloudpickle.dumps(self.code), modules=frozenset())
+            return replace(self, split=split, code=cloudpickle.dumps(self.code), modules=frozenset())
         finally:
             for module in fresh:
                 cloudpickle.unregister_pickle_by_value(module)
 
     def trainer(self) -> Trainer:
-        model, method, loss = cloudpickle.loads(self.code) if isinstance(self.code, bytes) else self.code
+        split, code = self.split, self.code
+        if isinstance(code, bytes):
+            split, code = (
+                replace(split, dataset=_reload(self.source)) if self.source else split,
+                cloudpickle.loads(code),
+            )
+        model, method, loss = code
         self.device.seed(self.seed)
-        dataset = self.split.dataset
-        network = models.make(model, dataset.inputs.shape[1:], len(dataset.classes))
-        return Trainer(method(network, copy.deepcopy(loss)), self.split, self.schedule, self.device, self.seed)
+        method = method(
+            models.make(model, split.dataset.inputs.shape[1:], len(split.dataset.classes)), copy.deepcopy(loss)
+        )
+        if self.large and self.device.compiles:
+            method.compile_passes()
+        return Trainer(method, split, self.schedule, self.device, self.seed)
 
-    def train(self, after_epoch: Callable[[], Any] = lambda: None) -> Record:
-        metrics: dict[str, list[float | None]] = {}
-        arrays: dict[str, list[Any]] = {}
+    def train(self, store: Store, after_epoch: Callable[[], Any]) -> Record:
+        """From the run's checkpoint, if there is one."""
+        path = store.scratch(self.key, "checkpoint")
+        state = checkpoints.load(path) or {"metrics": {}, "arrays": {}, "seconds": 0.0}
         with self.device.tuned(self.threads), torch.enable_grad():
             trainer = self.trainer()
-            start = time.perf_counter()
+            if "trainer" in state:
+                trainer.load_state_dict(state["trainer"])
+            saved = reported = time.perf_counter()
+            start = saved - state["seconds"]
             for row in trainer:
                 for name, value in row.items():
-                    metrics.setdefault(name, []).append(float(f"{value:.7g}") if math.isfinite(value) else None)
-                for part in trainer.logits.keys() - {"train"} if self.keep_predictions else ():
-                    arrays.setdefault(f"{part}_predictions", []).append(trainer.logits[part].argmax(1).tolist())
-                after_epoch()
+                    state["metrics"].setdefault(name, []).append(
+                        float(f"{value:.7g}") if math.isfinite(value) else None
+                    )
+                for part in sorted(trainer.logits.keys() - {"train"}) if self.keep_predictions else ():
+                    state["arrays"].setdefault(f"{part}_predictions", []).append(
+                        trainer.logits[part].argmax(1).tolist()
+                    )
+                now = time.perf_counter()
+                state["seconds"] = round(now - start, 3)
+                if now - saved >= self.checkpoint_seconds and not trainer.diverged:
+                    checkpoints.save(path, state | {"trainer": trainer.state_dict()})
+                    saved = now
+                if now - reported >= 1:
+                    with suppress(OSError):
+                        store.scratch(self.key, "progress").write_text(str(trainer.epochs_done))
+                    reported = now
+                    after_epoch()
         provenance = {
             "noisebound": __version__,
             "torch": str(torch.__version__),
@@ -74,7 +136,25 @@ class Job:
             "hardware": self.device.hardware,
             "precision": self.device.precision,
             "threads": self.threads,
-            "seconds": round(time.perf_counter() - start, 3),
+            "seconds": state["seconds"],
         }
-        outcome = {"diverged": trainer.diverged, "metrics": metrics, "arrays": arrays}
+        outcome = {"diverged": trainer.diverged, "metrics": state["metrics"], "arrays": state["arrays"]}
         return {"key": self.key, "run": self.labels, "provenance": provenance, **outcome}
+
+    def attempt(self, store: Store, wait: bool, after_epoch: Callable[[], Any] = lambda: None) -> str | None:
+        """Train and store the run unless it is done. Returns None, what went wrong, or BUSY if another sweep has it."""
+        try:
+            with store.claim(self.key, wait):
+                if store.read(self.key) is None:
+                    record = self.train(store, after_epoch)
+                    try:
+                        store.write(record)
+                    except OSError as error:
+                        return f"could not be saved in {store.root} ({error.strerror}): free some space there"
+        except Timeout:
+            return BUSY
+        except Exception as error:
+            if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+                return "ran out of memory: lower batch_size or NOISEBOUND_WORKERS"
+            return f"raised {type(error).__name__}: {' '.join(str(error).split())}"
+        return None

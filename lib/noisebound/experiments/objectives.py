@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from noisebound import losses
+from noisebound import losses, noise
 from noisebound._checks import InputError, one_of
 from noisebound.data import Split
 from noisebound.experiments.description import Run, matrix_of
@@ -45,6 +45,8 @@ def build(run: Run, split: Split, rate: float) -> tuple[Callable[..., Method], l
 def _told(run: Run, split: Split, rate: float) -> dict[str, Any]:
     """The true noise unless the run assumes another. With no T, `losses.make` takes a symmetric one."""
     c, model = len(split.dataset.classes), run.noise if run.assumed_noise is None else run.assumed_noise
+    if split.dataset.noisy and run.assumed_rate is None and not isinstance(model, tuple):
+        return {"noise_rate": None, "num_samples": len(split.train)}
     if run.assumed_rate is None:
         T = matrix_of(model, rate if model == "symmetric" else run.rate, c)
     elif isinstance(model, tuple):
@@ -52,6 +54,8 @@ def _told(run: Run, split: Split, rate: float) -> dict[str, Any]:
     else:
         T = matrix_of(model, run.assumed_rate, c)
         rate = run.assumed_rate if T is None else round(float(1 - T.diagonal()[split.dataset.labels].mean()), 9)
+    if split.dataset.noisy and run.assumed_rate is None:
+        rate = noise.mean_rate(model)
     return {"noise_rate": rate, "transition": T, "num_samples": len(split.train)}
 
 

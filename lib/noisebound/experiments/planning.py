@@ -8,17 +8,19 @@ import numpy as np
 import torch
 
 from noisebound import data, losses, models, noise
-from noisebound._checks import InputError
+from noisebound._checks import InputError, one_of
+from noisebound._files import folder
 from noisebound.experiments import objectives
 from noisebound.experiments.description import FIELDS, INSTANCE_NOISE, Run, matrix_of
 from noisebound.experiments.fingerprint import Fingerprint
-from noisebound.experiments.jobs import Job
+from noisebound.experiments.jobs import Job, Source
 from noisebound.losses.registry import REGISTERED
-from noisebound.training import choose_device
+from noisebound.training.devices import choose_device, cluster_device
 from noisebound.training.loop import Schedule
 
 NUMERICS = 1  # raise this whenever a change to the library changes the result of some run
 DEFAULTS = Run()
+EXECUTORS = {"local": choose_device, "slurm": cluster_device}
 
 
 class Noised(NamedTuple):
@@ -30,8 +32,8 @@ class Noised(NamedTuple):
 class Planner:
     """Remembers what the runs of one grid share."""
 
-    def __init__(self, device: str = "auto") -> None:
-        self.device = device
+    def __init__(self, device: str = "auto", executor: str = "local") -> None:
+        self.device, self.choose_device = device, EXECUTORS[one_of(executor, EXECUTORS, "executor")]
         self._memory: dict[Any, Any] = {}
 
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
@@ -42,7 +44,7 @@ class Planner:
     def job(self, run: Run) -> Job:
         """Raises `InputError` for anything that would stop this run."""
         labels, run = run.labels(), run.resolved()
-        device = self._once(run.precision, lambda: choose_device(self.device, run.precision))
+        device = self._once(run.precision, lambda: self.choose_device(self.device, run.precision))
         split, expected_rate, digest = self.noised(run)
         shape, c = split.dataset.inputs.shape[1:], len(split.dataset.classes)
         augment = run.augment or ("crop_flip" if split.dataset.photos else "none")
@@ -66,11 +68,15 @@ class Planner:
 
         facts = {"realised_rate": split.realised_rate, "told_rate": told_rate}
         facts["bound"] = loss.bound.item() if isinstance(loss, losses.Bounded) else None
+        named = isinstance(run.dataset, str)
         timing: dict[str, Any] = {f.name: getattr(run, f.name) for f in fields(Schedule)} | {"augment": augment}
         return Job(
             key=fingerprint.hex[:32],
             labels=labels | {"precision": device.precision, "augment": augment} | facts,
             split=split,
+            source=Source(str(run.dataset), folder("data"), run.classes, run.subset, self._data(run)[1])
+            if named
+            else None,
             code=(run.model, method, loss),
             modules=frozenset(fingerprint.modules),
             schedule=Schedule(**timing),
@@ -82,10 +88,12 @@ class Planner:
 
     def noised(self, run: Run) -> Noised:
         """Depends on the data, noise and seed alone, so runs that differ in their loss share it."""
-        which = run.dataset, run.classes, run.subset
         how = run.noise, run.rate, run.validation, run.test, run.drop_wrong, run.seed
-        dataset, digest = self._once(which, lambda: _dataset(run))
-        return self._once((which, how), lambda: _noised(run, dataset, digest))
+        dataset, digest = self._data(run)
+        return self._once((dataset, how), lambda: _noised(run, dataset, digest))
+
+    def _data(self, run: Run) -> tuple[data.Dataset, str]:
+        return self._once((run.dataset, run.classes, run.subset), lambda: _dataset(run))
 
 
 def _dataset(run: Run) -> tuple[data.Dataset, str]:
@@ -96,6 +104,8 @@ def _dataset(run: Run) -> tuple[data.Dataset, str]:
 
 def _noised(run: Run, dataset: data.Dataset, digest: str) -> Noised:
     clean, c = dataset.labels, len(dataset.classes)
+    if dataset.noisy and (run.rate or run.drop_wrong or not isinstance(run.noise, str)):
+        raise InputError(f"{dataset.name} has wrong labels of its own: leave rate at 0, and give assumed_rate instead")
     if (T := matrix_of(run.noise, run.rate, c)) is not None:
         chances = T.T[clean]
     else:

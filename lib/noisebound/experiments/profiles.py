@@ -9,8 +9,8 @@ from noisebound._checks import one_of, share
 from noisebound.data import DATASETS
 from noisebound.experiments import execute, parameters
 from noisebound.experiments.description import Run, grid
+from noisebound.experiments.planning import EXECUTORS
 from noisebound.models import MODELS
-from noisebound.training import choose_device
 
 T = TypeVar("T")
 
@@ -28,7 +28,11 @@ class Settings:
     def __init__(self, values: Mapping[str, Any], thesis_seeds: int = 3) -> None:
         vars(self).update(values)
         self.profile = one_of(values["profile"], PROFILES, "profile")
-        self.device = choose_device(values.get("device") or "auto").name
+        self.executor = one_of(values.get("executor") or "local", EXECUTORS, "executor")
+        self.device = EXECUTORS[self.executor](values.get("device") or "auto").name
+        self.declared: list[Run] = []  # what `check` was given, and the keys of what `run` has returned
+        self.later: list[Run] = []
+        self.used: dict[str, None] = {}
         self.seeds: list[int] = values.get("seeds") or list(range(self.choose(smoke=2, laptop=3, thesis=thesis_seeds)))
         self.overrides = {name: values[name] for name in OVERRIDES if values.get(name) is not None}
         self.base = PROFILES[self.profile].but(**self.overrides)
@@ -65,18 +69,21 @@ class Settings:
 
     def run(self, runs: Run | Iterable[Run]) -> pd.DataFrame:
         """`experiments.run` on the chosen device."""
-        return execute.run(runs, self.device)
+        curves = execute.run(runs, self.device, executor=self.executor)
+        self.used |= dict.fromkeys(curves["run"])
+        return curves
 
     def check(self, runs: Iterable[Run], later: Iterable[Run] = ()) -> int:
         """Declare all of a chapter's runs, to find errors before any trains. Returns how many there are.
 
         `later` stands in for runs that can be described only once those are done.
         """
-        return execute.check([*runs, *later], self.device)
+        self.declared, self.later = list(runs), list(later)
+        return execute.check(self.declared + self.later, self.device, executor=self.executor)
 
     def summary(self) -> dict[str, Any]:
         """The settings in force, for the page: the parameters cell shows only the defaults."""
-        precision = choose_device(self.device, self.base.precision).precision
+        precision = EXECUTORS[self.executor](self.device, self.base.precision).precision
         given = {name: value for name, value in self._values.items() if value is not None}
         return given | {"device": self.device, "precision": precision, "seeds": self.seeds}
 

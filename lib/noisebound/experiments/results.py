@@ -20,6 +20,7 @@ def frame(records: list[Record]) -> pd.DataFrame:
     runs = pd.DataFrame(
         {"run": r["key"], **r["run"], "diverged": r["diverged"], "seconds": r["provenance"]["seconds"]} for r in records
     )
+    runs = runs.astype(dict.fromkeys(("realised_rate", "told_rate", "bound"), float))
     lengths = [len(record["metrics"]["train_loss"]) for record in records]
     columns = {"epoch": np.concatenate([np.arange(1, length + 1) for length in lengths])}
     for name in dict.fromkeys([*(name for record in records for name in record["metrics"]), *POLICIES.values()]):
@@ -49,6 +50,15 @@ def outcomes(curves: pd.DataFrame, metric: str = "test_accuracy", patience: int 
             row |= {policy: values[at[epoch - 1]] if epoch else np.nan, f"{policy}_epoch": epoch or np.nan}
         rows.append(row)
     return runs.join(pd.DataFrame(rows))
+
+
+def stored(store: str | Path | None = None) -> pd.DataFrame:
+    """Every run in the store, as `run` would return them."""
+    results = Store(store)
+    records = [record for path in sorted(results.root.glob("*.json")) if (record := results.read(path.stem))]
+    if not records:
+        raise InputError(f"the store {results.root} holds no runs: check NOISEBOUND_STORE")
+    return frame(records)
 
 
 def arrays(key: str, store: str | Path | None = None) -> dict[str, np.ndarray]:

@@ -1,9 +1,14 @@
 """The result store: one JSON file a run, named by its key. docs/store.md gives the format."""
 
 import json
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+from filelock import FileLock
 
 from noisebound._checks import InputError
 from noisebound._files import folder, write_whole
@@ -22,6 +27,8 @@ class Store:
     def read(self, key: str) -> Record | None:
         """The record, or None. A damaged file is renamed, not deleted, and its run counts as not done."""
         path = self.path(key)
+        if not re.fullmatch("[0-9a-f]{32}", key):  # not one of ours
+            return None
         try:
             record = json.loads(path.read_bytes())
             version = record["format"]
@@ -31,7 +38,8 @@ class Store:
         except (ValueError, KeyError, TypeError):
             whole = False
         if not whole:
-            path.replace(path.with_suffix(".damaged"))
+            with suppress(FileNotFoundError):  # another sweep got there first
+                path.replace(path.with_suffix(".damaged"))
             warnings.warn(f"{path} was damaged: it is set aside, and its run will be redone", stacklevel=2)
             return None
         if version > FORMAT:
@@ -41,6 +49,29 @@ class Store:
     def write(self, record: Record) -> None:
         text = json.dumps({"format": FORMAT, **record}, allow_nan=False, separators=(",", ":"))
         write_whole(self.path(record["key"]), text.encode())
+
+    def scratch(self, key: str, kind: str) -> Path:
+        """A file that belongs to an unfinished run: its "lock", "checkpoint" or "progress"."""
+        return self.root / "running" / f"{key}.{kind}"
+
+    @contextmanager
+    def claim(self, key: str, wait: bool) -> Iterator[None]:
+        """Hold a run against other sweeps, or raise `filelock.Timeout`. The system frees a dead holder's claim."""
+        (self.root / "running").mkdir(parents=True, exist_ok=True)
+        with FileLock(self.scratch(key, "lock"), timeout=-1 if wait else 0):
+            yield
+        if self.path(key).exists():  # whoever claims it next finds the record, so even the lock may go
+            for leftover in (self.root / "running").glob(f"{key}.*"):
+                with suppress(OSError):
+                    leftover.unlink()
+
+    def progress(self) -> dict[str, int]:
+        """The epochs done by each run in progress."""
+        done = {}
+        for path in (self.root / "running").glob("*.progress"):
+            with suppress(OSError, ValueError):
+                done[path.stem] = int(path.read_bytes())
+        return done
 
     def check_writable(self) -> None:
         try:

@@ -16,7 +16,7 @@ from noisebound.losses.corrections import Backward
 
 FACTS = {
     "num_classes": "the number of classes: pass num_classes=",
-    "noise_rate": "a noise rate: pass noise_rate=, the share of labels that are wrong, or transition=",
+    "noise_rate": "a noise rate: pass noise_rate=, the share of labels that are wrong (in a Run, assumed_rate=)",
     "transition": "a transition matrix: pass transition=",
     "num_samples": "the size of the training set: pass num_samples=",
 }

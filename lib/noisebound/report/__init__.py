@@ -1,6 +1,6 @@
 """Figures, tables, computed prose and verdicts for the chapters. Knows nothing of torch."""
 
-from noisebound.report.output import escape, figure, say, settings, show, table
+from noisebound.report.output import escape, figure, origin, say, settings, show, table
 from noisebound.report.style import colour, label, setting, share_y, use_style
 from noisebound.report.tables import provenance, published, published_summary, summary
 from noisebound.report.verdicts import Estimate, Verdict, estimate, every, verdicts
@@ -14,6 +14,7 @@ __all__ = [
     "every",
     "figure",
     "label",
+    "origin",
     "provenance",
     "published",
     "published_summary",

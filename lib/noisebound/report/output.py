@@ -1,6 +1,7 @@
 """Cell outputs as plain Markdown, which JupyterLab shows as it is and the book numbers and captions."""
 
 import base64
+import builtins
 import io
 import re
 from collections.abc import Mapping
@@ -32,9 +33,7 @@ class Output:
 
 def show(*outputs: Output) -> None:
     """Display outputs from anywhere in a cell."""
-    from IPython.display import display
-
-    display(*outputs)
+    getattr(builtins, "display", print)(*outputs)  # IPython provides `display`; a script prints
 
 
 def escape(text: object) -> str:
@@ -55,6 +54,14 @@ def say(markdown: str) -> Output:
 def settings(values: Mapping[str, object]) -> Output:
     """One line that shows the settings in force."""
     return Output("*Settings:* " + " · ".join(f"{escape(k)} {escape(v)}" for k, v in values.items()))
+
+
+def origin(recording: Any) -> Output:
+    """How a recording from `experiments.recordings` was made: its hardware and its command."""
+    machines = "; ".join(escape(machine) for machine in recording.machines)
+    count = recording.curves["run"].nunique()
+    command = "".join(f"    {line}\n" for line in recording.command.splitlines())
+    return Output(f"These {count} runs were recorded on {machines}, with:\n\n{command}")
 
 
 def figure(fig: Figure, caption: str, alt: str, name: str | None = None) -> Output:

@@ -3,9 +3,11 @@
 import ctypes
 import platform
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import torch
@@ -35,6 +37,12 @@ class Device:
         if self.place.type == "cuda":
             return torch.cuda.get_device_name(self.place)
         return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+
+    @property
+    def compiles(self) -> bool:
+        """Whether `torch.compile` has what it needs here: an Ampere GPU or later, Triton and a C compiler."""
+        tools = find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
+        return bool(self.place.type == "cuda" and tools and torch.cuda.get_device_capability(self.place)[0] >= 8)
 
     def autocast(self) -> AbstractContextManager[Any]:
         return nullcontext() if self.precision == "float32" else torch.autocast(self.place.type, self.dtype)
@@ -95,6 +103,13 @@ def choose_device(name: str = "auto", precision: str = "auto") -> Device:
     if one_of(precision, ["auto", *PRECISIONS], "precision") == "auto":
         precision = _fastest_precision(name, kind)
     return Device(name, precision)
+
+
+def cluster_device(name: str = "auto", precision: str = "auto") -> Device:
+    """A compute node's device, which this machine cannot ask: by default a GPU that has bfloat16."""
+    if one_of(name, ("auto", "cuda", "cpu"), "cluster device") == "cpu":
+        return choose_device(name, precision)
+    return Device("cuda", "bfloat16" if one_of(precision, ["auto", *PRECISIONS], "precision") == "auto" else precision)
 
 
 def _fastest_precision(name: str, kind: str) -> str:

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from noisebound.data import Split
-from noisebound.data.batches import Batches, Scale
+from noisebound.data.batches import Scale, batches_for
 from noisebound.training.devices import Device
 from noisebound.training.methods import Method
-from noisebound.training.metrics import measure
+from noisebound.training.metrics import NEED_TRUTH, measure
 
 OPTIMISERS = ("adam", "sgd")
+STATEFUL = ("method", "optimiser", "scaler")
 WATCHED = 1000  # training rows on which memorisation is measured
 
 
@@ -38,10 +40,10 @@ class Trainer:
     def __init__(self, method: Method, split: Split, schedule: Schedule, device: Device, seed: int) -> None:
         self.method = method.to(device.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.schedule, self.device, self.seed = schedule, device, seed
-        where = Scale.of(split), device.place, device.dtype
-        self.batches = Batches(split, split.train, *where, schedule.augment)
+        kind, where = batches_for(split), (Scale.of(split), device.place, device.dtype)
+        self.batches = kind(split, split.train, *where, schedule.augment)
         rows = {"train": split.train[:WATCHED], "validation": split.validation, "test": split.test}
-        self.watched = {name: Batches(split, part, *where) for name, part in rows.items() if len(part)}
+        self.watched = {name: kind(split, part, *where) for name, part in rows.items() if len(part)}
         options: dict = {"lr": schedule.lr, "weight_decay": schedule.weight_decay, "fused": True}
         self.optimiser = (
             torch.optim.Adam(method.parameters(), **options)
@@ -50,7 +52,16 @@ class Trainer:
         )
         self.scaler = torch.amp.GradScaler(device.place.type, enabled=device.precision == "float16")
         self.logits: dict[str, Tensor] = {}
-        self.epochs_done, self.diverged = 0, False
+        self.epochs_done, self.diverged, self.truth_known = 0, False, not split.dataset.noisy
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that is needed to go on exactly: each epoch seeds its own random numbers."""
+        return {"epochs_done": self.epochs_done} | {name: getattr(self, name).state_dict() for name in STATEFUL}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.epochs_done = state["epochs_done"]
+        for name in STATEFUL:
+            getattr(self, name).load_state_dict(state[name])
 
     def __iter__(self) -> Iterator[dict[str, float]]:
         """Train to the end, yielding each epoch's metrics. Those of an epoch that diverges are NaN."""
@@ -69,7 +80,7 @@ class Trainer:
         with self.device.autocast():
             self.method.begin_epoch(batches, self.epochs_done, schedule.epochs)
         total = torch.zeros((), device=place)
-        for index in order.split(schedule.batch_size):
+        for index in batches.serve(schedule.batch_size, order):
             with self.device.autocast():
                 objective, loss = self.method(batches, index)
             self.optimiser.zero_grad()
@@ -86,6 +97,8 @@ class Trainer:
             self.logits = {name: self.method.predict(part) for name, part in self.watched.items()}
             own = self.method.measure(self.logits, self.watched)
         metrics = {"train_loss": train_loss, **measure(self.logits, self.watched), **own}
+        if not self.truth_known:
+            metrics = {name: value for name, value in metrics.items() if name not in NEED_TRUTH}
         finite = train_loss.isfinite() & self.logits["train"].isfinite().all()
         *values, healthy = torch.stack([*metrics.values(), finite]).tolist()
         self.diverged = not healthy

@@ -1,5 +1,8 @@
 """A method turns a batch into a number to minimise. It is the loop's one plug-in."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -8,12 +11,17 @@ from noisebound.losses import Bounded, Loss
 from noisebound.losses.batch import MixUp, Truncated
 
 
+def _call(network: nn.Module, inputs: Tensor) -> Tensor:
+    return network(inputs)
+
+
 class Method(nn.Module):
     """One network and one loss. `network` is what gets evaluated; every parameter here gets optimised."""
 
     def __init__(self, network: nn.Module, loss: Loss) -> None:
         super().__init__()
         self.network, self.loss = network, loss
+        self.call: Callable[[nn.Module, Tensor], Tensor] = _call
         self._mixers = [part for part in loss.modules() if isinstance(part, MixUp)]
         self._pruners = [part for part in loss.modules() if isinstance(part, Truncated)]
 
@@ -41,8 +49,13 @@ class Method(nn.Module):
 
     def logits(self, network: nn.Module, inputs: Tensor) -> Tensor:
         """A training pass. Whatever is computed from its result is float32 or wider."""
-        logits = network(inputs)
+        logits = self.call(network, inputs)
         return logits.to(torch.promote_types(logits.dtype, torch.float32))
+
+    def compile_passes(self, backend: Any = "inductor") -> None:
+        """Compile the training passes. Weights are inputs to the code, so later runs of one shape reuse it."""
+        torch.compiler.config.recompile_limit = 64  # a sweep meets several class counts and batch sizes
+        self.call = torch.compile(_call, backend=backend, dynamic=False)
 
     def measure(self, logits: dict[str, Tensor], parts: dict[str, Batches]) -> dict[str, Tensor]:
         """Metrics of this method's own, to record after each epoch."""
@@ -54,6 +67,6 @@ class Method(nn.Module):
         network = self.network if network is None else network
         was_training = network.training
         network.eval()
-        logits = torch.cat([network(batches.view(index, augmented=False)) for index in batches.in_order(500)])
+        logits = torch.cat([network(batches.view(index, augmented=False)) for index in batches.serve(500)])
         network.train(was_training)
         return logits.float()

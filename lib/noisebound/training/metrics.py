@@ -5,6 +5,8 @@ from torch import Tensor
 
 from noisebound.data.batches import Batches
 
+NEED_TRUTH = ("clean_validation_accuracy", "train_fit_correct", "train_fit_wrong", "train_recovered")
+
 
 def percent(hits: Tensor, among: Tensor | None = None) -> Tensor:
     """NaN where there is nothing to count."""

@@ -1,0 +1,83 @@
+"""Running jobs on this machine: a process for each core, or a few for each GPU."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
+from typing import Any
+
+import loky
+import torch
+
+from noisebound.experiments.jobs import BUSY, Job
+from noisebound.experiments.store import Store
+
+RUNS_PER_GPU = 4  # a small network leaves a GPU idle while its process launches kernels
+_pools: dict[tuple[int, str], loky.ProcessPoolExecutor] = {}  # kept between grids, as torch is slow to import
+
+
+def slots(device: str, large: bool, workers: int | None) -> list[str]:
+    """The device of each process. A large network has a whole GPU, or the whole CPU, to itself."""
+    limit = workers or loky.cpu_count(only_physical_cores=True)
+    if device == "cpu":
+        return [device] * (1 if large else limit)
+    if device == "mps":
+        return [device]
+    gpus = [f"cuda:{i}" for i in range(torch.cuda.device_count())] if device == "cuda" else [device]
+    return (gpus * (1 if large else RUNS_PER_GPU))[: workers or max(limit, len(gpus))]
+
+
+def execute(
+    jobs: list[Job], store: Store, workers: int | None, tick: Callable[[], Any]
+) -> Generator[tuple[Job, str | None], None, None]:
+    """Yield each job as it ends, with what went wrong. Runs that another sweep holds are left until last."""
+    for large in (False, True):
+        queue = deque((job, False) for job in jobs if job.large == large)
+        if len(queue) > 1 and workers != 1:
+            ended = _in_workers(queue, store, slots(jobs[0].device.name, large, workers), tick)
+        else:
+            ended = _here(queue, store, tick)
+        for job, failure in ended:
+            if failure == BUSY:
+                queue.append((job, True))
+            else:
+                yield job, failure
+
+
+def _here(queue: deque[tuple[Job, bool]], store: Store, tick: Callable[[], Any]) -> Iterator[tuple[Job, str | None]]:
+    while queue:
+        job, patient = queue.popleft()
+        yield job, job.attempt(store, patient, tick)
+
+
+def _in_workers(
+    queue: deque[tuple[Job, bool]], store: Store, devices: list[str], tick: Callable[[], Any]
+) -> Iterator[tuple[Job, str | None]]:
+    """Each slot has a pool of one process, so a process that is killed takes only its own run with it."""
+    free = deque(enumerate(devices))
+    busy: dict[Future, tuple[tuple[int, str], Job]] = {}
+    try:
+        while queue or busy:
+            while queue and free:
+                slot, (job, patient) = free.popleft(), queue.popleft()
+                placed = replace(job.packed(), device=replace(job.device, name=slot[1]))
+                if slot not in _pools:
+                    _pools[slot] = loky.ProcessPoolExecutor(1, timeout=120, env={"OMP_NUM_THREADS": "1"})
+                try:
+                    busy[_pools[slot].submit(Job.attempt, placed, store, patient)] = slot, job
+                except loky.BrokenProcessPool:  # killed while it was idle
+                    del _pools[slot]
+                    free.append(slot)
+                    queue.appendleft((job, patient))
+            for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
+                slot, job = busy.pop(future)
+                free.append(slot)
+                try:
+                    yield job, future.result()
+                except loky.BrokenProcessPool:
+                    del _pools[slot]
+                    yield job, "was killed, most likely for lack of memory: lower batch_size or NOISEBOUND_WORKERS"
+            tick()
+    finally:  # after Ctrl-C, or a notebook's interrupt
+        for slot, _ in busy.values():
+            _pools.pop(slot).shutdown(kill_workers=True)

@@ -1,0 +1,134 @@
+"""Sweeps through a real one-node Slurm, which these tests start and stop on loopback."""
+
+import getpass
+import os
+import shutil
+import socket
+import subprocess
+import threading
+
+import pandas as pd
+import pytest
+from waiting import wait_for
+
+from noisebound import InputError, experiments
+from noisebound.cli import main
+from noisebound.experiments import Run, grid
+
+CONFIGURATION = """
+ClusterName=test
+SlurmctldHost={host}(127.0.0.1)
+SlurmctldPort={ports[0]}
+SlurmdPort={ports[1]}
+CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+AuthType=auth/none
+CredType=cred/none
+AuthInfo=cred_expire=5
+SlurmUser={user}
+SlurmdUser={user}
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+MpiDefault=none
+SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
+SlurmdParameters=config_overrides
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+StateSaveLocation={folder}/state
+SlurmdSpoolDir={folder}/spool
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdPidFile={folder}/slurmd.pid
+NodeName={host} NodeAddr=127.0.0.1 CPUs=2 State=UNKNOWN
+PartitionName=main Nodes=ALL Default=YES State=UP
+"""
+
+
+def slurm(*command):
+    return subprocess.run(command, capture_output=True, text=True).stdout.split()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    ready = all(map(shutil.which, ("slurmctld", "slurmd", "sbatch"))) and os.geteuid() == 0
+    if not ready and not os.environ.get("NOISEBOUND_REQUIRE_SLURM"):
+        pytest.skip("needs slurmctld, slurmd and slurm-client, and root")
+    folder, host = tmp_path_factory.mktemp("slurm"), socket.gethostname().split(".")[0]
+    text = CONFIGURATION.format(host=host, folder=folder, user=getpass.getuser(), ports=(free_port(), free_port()))
+    (folder / "slurm.conf").write_text(text)
+    with pytest.MonkeyPatch.context() as patch, (folder / "log").open("w") as log:
+        patch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+        daemons = [subprocess.Popen([name, "-D"], stdout=log, stderr=log) for name in ("slurmctld", "slurmd")]
+        try:
+            wait_for(lambda: slurm("sinfo", "--noheader", "--format=%t") == ["idle"])
+            yield
+        finally:
+            slurm("scancel", "--me")
+            for daemon in daemons:
+                daemon.terminate()
+                daemon.wait(60)
+
+
+def when_checkpointed(store, action):
+    """Act on the running job, from another thread, once it has saved a checkpoint."""
+
+    def act():
+        wait_for(lambda: list(store.glob("running/*.checkpoint")))
+        action(slurm("squeue", "--noheader", "--states=R", "--format=%i")[0])
+
+    thread = threading.Thread(target=act, daemon=True)
+    thread.start()
+    return thread
+
+
+def test_a_sweep_runs_as_a_job_array(cluster, store, capsys):
+    command = [
+        "sweep",
+        "risk_bounding",
+        "--profile",
+        "smoke",
+        "--device",
+        "cpu",
+        "-p",
+        "losses",
+        "mae",
+        "-p",
+        "seeds",
+        "0",
+    ]
+    assert main([*command, "--executor", "slurm"]) == 0
+    assert len(list(store.glob("*.json"))) == len(list(store.glob("slurm/*_[012]_0_result.pkl"))) == 3
+    assert main([*command, "--dry-run"]) == 0
+    assert ["all", "3", "3", "0", "0:00:00"] in [line.split() for line in capsys.readouterr().out.splitlines()]
+
+
+def test_a_cancelled_job_is_reported_and_a_pre_empted_one_resumes(cluster, store, tmp_path, monkeypatch):
+    monkeypatch.setenv("NOISEBOUND_CHECKPOINT_SECONDS", "0")
+    run = Run(subset=1000, epochs=250, rate=0.4, loss="elr")
+    thread = when_checkpointed(store, lambda job: slurm("scancel", "--signal=KILL", job))
+    with pytest.raises(RuntimeError, match="cancelled or killed as Slurm job"):
+        experiments.run(run, "cpu", executor="slurm")
+    thread.join()
+    next(store.glob("running/*.checkpoint")).unlink()
+
+    # Slurm warns of pre-emption and of the time limit with this one signal.
+    when_checkpointed(store, lambda job: slurm("scancel", "--signal=USR2", job))
+    resumed = experiments.run(run, "cpu", executor="slurm")
+    assert any("Requeued job" in log.read_text() for log in store.glob("slurm/*_log.*"))
+    monkeypatch.delenv("NOISEBOUND_CHECKPOINT_SECONDS")
+    whole = experiments.run(run, "cpu", store=tmp_path / "whole")
+    pd.testing.assert_frame_equal(resumed.drop(columns="seconds"), whole.drop(columns="seconds"), check_exact=True)
+
+
+def test_a_refused_submission_is_named(cluster):
+    with pytest.raises(InputError, match="sbatch refused"):  # the test cluster has no GPU
+        experiments.run(grid(subset=100, seed=[0, 1]), "cuda", executor="slurm")
+
+
+def test_a_machine_without_slurm_is_named(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(InputError, match="needs sbatch"):
+        experiments.run(Run(subset=100), "cpu", executor="slurm")
