@@ -1,5 +1,6 @@
 """Figures, tables, computed prose and verdicts for the chapters. Knows nothing of torch."""
 
+from noisebound.report import simplex
 from noisebound.report.output import escape, figure, origin, say, settings, show, table
 from noisebound.report.style import colour, label, setting, share_y, use_style
 from noisebound.report.tables import provenance, published, published_summary, summary
@@ -23,6 +24,7 @@ __all__ = [
     "settings",
     "share_y",
     "show",
+    "simplex",
     "summary",
     "table",
     "use_style",
