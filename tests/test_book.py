@@ -6,7 +6,7 @@ import nbformat
 import papermill
 import pytest
 
-from noisebound.cli import book, main
+from noisebound.cli import book, front_page, main
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = sorted(path.stem for path in (ROOT / "nbsrc").glob("*.py"))
@@ -30,6 +30,14 @@ def test_generated_notebooks_match_their_source(chapter):
     assert not [output for output in outputs(executed) if output.output_type == "error"]
     text = "".join(output.get("data", {}).get("text/markdown", "") for output in outputs(executed))
     assert "profile laptop" in text and not re.search(r"\bnan\b|/home/|site-packages", text)
+
+
+def test_the_front_page_finds_every_figure_and_verdict():
+    page = front_page.filled((ROOT / "book" / "index.md").read_text("utf-8"), ROOT)
+    assert "not run under these settings" not in page and "<!--" not in page and "data:image/png" in page
+    found = [output for chapter in CHAPTERS for output in outputs(read("book/chapters", chapter))]
+    verdicts = [v for output in found for v in output.get("metadata", {}).get("noisebound", {}).get("verdicts", ())]
+    assert verdicts and all(f"**{v['outcome'].capitalize()}.** {v['claim']}" in page for v in verdicts)
 
 
 def test_no_notebook_is_left_without_a_source():

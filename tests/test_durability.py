@@ -33,7 +33,10 @@ def numbers(curves):
 def test_runs_resume_after_sigkill_to_the_result_of_an_uninterrupted_run(store, tmp_path):
     runs = """[
         Run(subset=300, epochs=40, batch_size=64, rate=0.4, augment="shift", milestones=(30,), **fields)
-        for fields in ({"loss": "confidence", "loss_options": {"base": "elr"}, "optimiser": "sgd"}, {"loss": "truncated+b"})
+        for fields in (
+            {"loss": "confidence", "loss_options": {"base": "elr"}, "optimiser": "sgd"},
+            {"loss": "truncated+b"},
+        )
     ]"""
     expected = experiments.run(eval(runs), "cpu", store=tmp_path / "whole", workers=1)
     for key in expected["run"].unique():

@@ -28,6 +28,7 @@ SlurmUser={user}
 SlurmdUser={user}
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
+KillWait=1
 MpiDefault=none
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
@@ -107,8 +108,8 @@ def test_a_sweep_runs_as_a_job_array(cluster, store, capsys):
 
 def test_a_cancelled_job_is_reported_and_a_pre_empted_one_resumes(cluster, store, tmp_path, monkeypatch):
     monkeypatch.setenv("NOISEBOUND_CHECKPOINT_SECONDS", "0")
-    run = Run(subset=1000, epochs=250, rate=0.4, loss="elr")
-    thread = when_checkpointed(store, lambda job: slurm("scancel", "--signal=KILL", job))
+    run = Run(subset=1000, epochs=400, rate=0.4, loss="elr")
+    thread = when_checkpointed(store, lambda job: slurm("scancel", job))
     with pytest.raises(RuntimeError, match="cancelled or killed as Slurm job"):
         experiments.run(run, "cpu", executor="slurm")
     thread.join()

@@ -63,3 +63,19 @@ def cifar100(root, pixels, labels):
     part = {"data": pixels, "fine_labels": labels}
     for name, content in {"train": part, "test": part, "meta": {"fine_label_names": list(range(100))}}.items():
         (folder / name).write_bytes(pickle.dumps(content))
+
+
+def everything(root, count=200):
+    """Every dataset of both sources, the array ones filled with random pixels."""
+    rng = np.random.default_rng(0)
+    grey, colour = (rng.integers(256, size=(count, *shape), dtype=np.uint8) for shape in ((28, 28), (3072,)))
+    labels = np.arange(count)
+    image_sets(root)
+    emnist(root, grey, labels % 47)
+    cifar100(root, colour, (labels % 100).tolist())
+    for name in ("MNIST", "FashionMNIST"):
+        idx_set(root / name / "raw", ["train", "t10k"], grey, labels % 10)
+    (folder := root / "cifar-10-batches-py").mkdir()
+    (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": list(range(10))}))
+    for name in (*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"):
+        (folder / name).write_bytes(pickle.dumps({"data": colour, "labels": (labels % 10).tolist()}))

@@ -59,6 +59,7 @@ def parser() -> Parser:
         metavar=("NAME", "VALUE"),
         help="a chapter parameter, as for papermill",
     )
+    sweep.add_argument("--table", action="store_true", help="only the runs of the chapter's main table")
     sweep.add_argument(
         "--dry-run", action="store_true", help="list the runs wanted, done and left, and estimate the time"
     )

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from noisebound.cli import front_page
+
 Cell = dict[str, Any]
 
 
@@ -44,6 +46,8 @@ def _read(app: Any, docname: str, source: list[str]) -> None:
         notebook = json.loads(source[0])
         notebook["cells"] = [new for cell in notebook["cells"] for new in _rendered(cell)]
         source[0] = json.dumps(notebook)
+    elif docname == app.config.root_doc:
+        source[0] = front_page.filled(source[0], Path(app.srcdir))
 
 
 def _drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:

@@ -24,7 +24,7 @@ def cells(chapter: str, parameters: dict[str, Any]) -> Iterator[experiments.Sett
     sources = {path.stem: path for path in sorted((book_folder() / "nbsrc").glob("*.py"))}
     path = sources[one_of(chapter, sources, "chapter")]
     matplotlib.use("agg")
-    namespace: dict[str, Any] = {"__name__": "__main__", "In": []}
+    namespace: dict[str, Any] = {"__name__": "__main__", "__sweep__": True, "In": []}
     for header, code in re.findall(r"(?ms)^# %%(.*?)\n(.*?)(?=^# %%|\Z)", path.read_text("utf-8")):
         namespace["In"].append(code)
         with redirect_stdout(io.StringIO()):
@@ -42,6 +42,7 @@ def sweep(
     device: str,
     executor: str,
     parameters: list[tuple[str, str]],
+    table: bool,
     dry_run: bool,
     export: str | None,
 ) -> None:
@@ -49,26 +50,36 @@ def sweep(
         raise InputError("--export takes a name that ends in .jsonl, and cannot go with --dry-run")
     given = {"profile": profile, "device": device, **dict(parameters)}
     steps = cells(chapter, given if executor == "local" else {**given, "executor": executor})
-    settings = next((found for found in steps if found.declared), None)
+    settings = next((found for found in steps if found.table), None)
     if settings is None:
         raise InputError(f"{chapter} trains nothing with these parameters: run it with `noisebound book {chapter}`")
+    first, later = (settings.table, []) if table else (settings.table + settings.others, settings.later)
     if dry_run:
-        return _describe(settings)
-    wanted = settings.check(settings.declared, settings.later)
-    settings.run(settings.declared)
+        return _describe(first, later, settings)
+    wanted = experiments.check(first + later, settings.device, executor=settings.executor) if later else 0
+    settings.run(first)
     for _ in steps if len(settings.used) < wanted else ():  # some runs depend on the results of others
         if len(settings.used) >= wanted:
             break
     print(f"The store {Store().root} holds all {len(settings.used)} runs of {chapter}.")
     if export:
         words = [word for pair in parameters for word in ("-p", *pair)]
-        command = shlex.join(["noisebound", "sweep", chapter, "--profile", settings.profile, *words])
-        experiments.export(settings.used, export, chapter=chapter, profile=settings.profile, command=command)
+        command = shlex.join(
+            ["noisebound", "sweep", chapter, "--profile", settings.profile, *["--table"] * table, *words]
+        )
+        experiments.export(
+            settings.used,
+            export,
+            chapter=chapter,
+            profile=settings.profile,
+            command=command,
+            overrides=settings.overrides,
+        )
         print(f"They are recorded in {export}.")
 
 
-def _describe(settings: experiments.Settings) -> None:
-    planned = execute.plan(settings.declared + settings.later, settings.device, settings.executor)
+def _describe(first: list[experiments.Run], later: list[experiments.Run], settings: experiments.Settings) -> None:
+    planned = execute.plan(first + later, settings.device, settings.executor)
     store, jobs = Store(), {job.key: job for job in planned}
     left = {key: job for key, job in jobs.items() if store.read(key) is None}
     rows = [{"dataset": j.labels["dataset"], "model": j.labels["model"], "wanted": 1} for j in jobs.values()]
@@ -80,7 +91,7 @@ def _describe(settings: experiments.Settings) -> None:
     table.loc[("all", ""), :] = table.sum()
     clock = {"time": lambda seconds: str(timedelta(seconds=int(seconds)))}
     print(table.round().astype(int).reset_index().to_string(index=False, formatters=clock))
-    if settings.later:
+    if later:
         print("Some runs depend on the results of others, so the counts of done and left are approximate.")
     if settings.executor == "local":
         print(f"Times are estimated from a few batches on {planned[0].device.hardware}.")

@@ -30,7 +30,10 @@ class Settings:
         self.profile = one_of(values["profile"], PROFILES, "profile")
         self.executor = one_of(values.get("executor") or "local", EXECUTORS, "executor")
         self.device = EXECUTORS[self.executor](values.get("device") or "auto").name
-        self.declared: list[Run] = []  # what `check` was given, and the keys of what `run` has returned
+        # For `noisebound sweep`, which checks the runs itself: what was declared, and the keys returned so far.
+        self.sweeping = False
+        self.table: list[Run] = []
+        self.others: list[Run] = []
         self.later: list[Run] = []
         self.used: dict[str, None] = {}
         self.seeds: list[int] = values.get("seeds") or list(range(self.choose(smoke=2, laptop=3, thesis=thesis_seeds)))
@@ -73,13 +76,14 @@ class Settings:
         self.used |= dict.fromkeys(curves["run"])
         return curves
 
-    def check(self, runs: Iterable[Run], later: Iterable[Run] = ()) -> int:
+    def check(self, table: Iterable[Run], others: Iterable[Run] = (), later: Iterable[Run] = ()) -> int:
         """Declare all of a chapter's runs, to find errors before any trains. Returns how many there are.
 
-        `later` stands in for runs that can be described only once those are done.
+        `table` is its main table. `later` stands in for runs that depend on the results of the others.
         """
-        self.declared, self.later = list(runs), list(later)
-        return execute.check(self.declared + self.later, self.device, executor=self.executor)
+        self.table, self.others, self.later = list(table), list(others), list(later)
+        runs = self.table + self.others + self.later
+        return len(runs) if self.sweeping else execute.check(runs, self.device, executor=self.executor)
 
     def summary(self) -> dict[str, Any]:
         """The settings in force, for the page: the parameters cell shows only the defaults."""
@@ -90,4 +94,6 @@ class Settings:
 
 def settings(namespace: Mapping[str, Any], thesis_seeds: int = 3) -> Settings:
     """Call with `globals()` after a notebook's parameters cell. Refuses misspelt names and wrong types."""
-    return Settings(parameters.read(namespace), thesis_seeds)
+    found = Settings(parameters.read(namespace), thesis_seeds)
+    found.sweeping = "__sweep__" in namespace
+    return found

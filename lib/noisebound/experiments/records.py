@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -19,15 +19,25 @@ class Recording(NamedTuple):
     chapter: str
     profile: str
     command: str
+    overrides: dict[str, Any]  # of the profile's settings
     machines: list[str]
     curves: pd.DataFrame
 
 
 def export(
-    keys: Iterable[str], path: str | Path, *, chapter: str, profile: str, command: str, store: str | Path | None = None
+    keys: Iterable[str],
+    path: str | Path,
+    *,
+    chapter: str,
+    profile: str,
+    command: str,
+    overrides: dict[str, Any] | None = None,
+    store: str | Path | None = None,
 ) -> None:
     """Write a header line and then one line a run, for keys from the `run` column. Arrays are left out."""
-    lines = [{"format": FORMAT, "chapter": chapter, "profile": profile, "command": command}]
+    lines: list[dict[str, Any]] = [
+        {"format": FORMAT, "chapter": chapter, "profile": profile, "command": command, "overrides": overrides or {}}
+    ]
     for key in dict.fromkeys(keys):
         if (record := Store(store).read(key)) is None:
             raise InputError(f"the store holds no run {key!r}: finish the runs before exporting them")
@@ -49,7 +59,8 @@ def _read(path: Path) -> Recording:
         header, *records = (json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip())
         if header["format"] <= FORMAT:
             machines = {"{hardware} in {precision}, torch {torch}".format(**r["provenance"]) for r in records}
-            return Recording(header["chapter"], header["profile"], header["command"], sorted(machines), frame(records))
+            about = {name: header[name] for name in ("chapter", "profile", "command", "overrides")}
+            return Recording(**about, machines=sorted(machines), curves=frame(records))
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is not a whole recording: export it again, or move it away") from None
     raise InputError(f"{path} has format {header['format']}, newer than this noisebound reads: upgrade noisebound")

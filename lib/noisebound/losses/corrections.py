@@ -30,16 +30,22 @@ class Wrapper(Loss):
         return self.base.terms(log_q, p, index)
 
 
+def float32_parts(matrix: np.ndarray) -> Tensor:
+    """A matrix as two float32 parts to be summed: Apple GPUs lack float64, and the theory needs its precision."""
+    whole = torch.from_numpy(matrix)
+    return torch.stack([whole.float(), (whole - whole.float()).float()])
+
+
 class Correction(Wrapper):
-    """Holds a matrix as the sum of two float32 parts: Apple GPUs lack float64, and the theory needs it."""
+    """A wrapper that holds a matrix."""
 
     parts: Tensor
 
     def __init__(self, base: Loss, transition: ArrayLike, **options: Any) -> None:
         super().__init__(base, **options)
-        matrix = torch.from_numpy(self._prepare(as_transition(transition, self.num_classes)))
+        matrix = self._prepare(as_transition(transition, self.num_classes))
         self.num_classes = len(matrix)
-        self.register_buffer("parts", torch.stack([matrix.float(), (matrix - matrix.float()).float()]))
+        self.register_buffer("parts", float32_parts(matrix))
 
     def _prepare(self, T: np.ndarray) -> np.ndarray:
         return T

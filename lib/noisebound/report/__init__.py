@@ -3,12 +3,13 @@
 from noisebound.report import simplex
 from noisebound.report.output import escape, figure, origin, say, settings, show, table
 from noisebound.report.style import colour, label, setting, share_y, use_style
-from noisebound.report.tables import provenance, published, published_summary, summary
+from noisebound.report.tables import by_kind_of_noise, provenance, published, published_summary, summary, with_setting
 from noisebound.report.verdicts import Estimate, Verdict, estimate, every, verdicts
 
 __all__ = [
     "Estimate",
     "Verdict",
+    "by_kind_of_noise",
     "colour",
     "escape",
     "estimate",
@@ -29,4 +30,5 @@ __all__ = [
     "table",
     "use_style",
     "verdicts",
+    "with_setting",
 ]

@@ -11,9 +11,11 @@ PALETTE = [
     "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#332288", "#882255", "#999933", "#44AA99",
 ]  # fmt: skip
 COLOURS = dict(zip(["ce", "gce", "sce", "fce", "mae", "cep", "bce", "confidence", "mse", "gjs"], PALETTE, strict=True))
+COLOURS["tolerant"] = PALETTE[6]
 NAMES = {
     "nce_mae": "NCE-MAE",
     "mixup": "MixUp",
+    "tolerant": "Tolerant",
     "js": "JS",
     "gjs": "GJS",
     "anl_ce": "ANL-CE",
@@ -58,7 +60,8 @@ def label(name: str) -> str:
 
 def setting(noise: str, rate: float, dataset: str | None = None) -> str:
     """A heading such as "CIFAR-10, symmetric 40%"."""
-    text = f"{NOISES.get(noise, noise)} {100 * rate:.4g}%"
+    text = NOISES.get(noise, noise) + (f" {100 * rate:.4g}%" if rate > 0 else "")
+    text = "no added noise" if rate == 0 and noise != "matrix" else text
     return text if dataset is None else f"{label(dataset)}, {text}"
 
 

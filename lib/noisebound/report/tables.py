@@ -7,11 +7,18 @@ import pandas as pd
 
 from noisebound._checks import InputError, one_of
 from noisebound.report.output import escape
-from noisebound.report.style import label
+from noisebound.report.style import label, setting
 
 SOURCES = Path(__file__).parent / "sources"
 NAMED = ("loss", "dataset", "model", "policy")
 Axis = str | Sequence[str]
+
+
+def with_setting(frame: pd.DataFrame, dataset: bool = False) -> pd.DataFrame:
+    """Add a column of headings, `setting`. They name the dataset if asked to, or if there are several."""
+    named = dataset or frame["dataset"].nunique() > 1
+    described = zip(frame["noise"], frame["rate"], frame["dataset"], strict=True)
+    return frame.assign(setting=[setting(noise, rate, name if named else None) for noise, rate, name in described])
 
 
 def summary(outcomes: pd.DataFrame, rows: Axis, columns: Axis, value: str = "last", digits: int = 1) -> pd.DataFrame:
@@ -34,6 +41,14 @@ def published(*tables: str) -> pd.DataFrame:
     known = sorted(path.stem for path in SOURCES.glob("*.csv"))
     frames = [pd.read_csv(SOURCES / f"{one_of(t, known, 'table')}.csv").assign(table=t) for t in tables]
     return pd.concat(frames, ignore_index=True)
+
+
+def by_kind_of_noise(cells: pd.DataFrame) -> pd.DataFrame:
+    """Rename each noise model as the sources' tables do, so that our rows can be matched with theirs."""
+    kinds = dict.fromkeys(("symmetric_incl_self", "unstated", "none", "real"), "symmetric")
+    kinds |= dict.fromkeys(("mnist", "mnist_grouped", "fashion", "cifar10"), "asymmetric")
+    kinds |= dict.fromkeys(("superclass_symmetric", "superclass_circular"), "asymmetric")
+    return cells.assign(noise=cells["noise"].replace(kinds), rate=cells["rate"].where(cells["noise"] != "real", 0.0))
 
 
 def published_summary(cells: pd.DataFrame, rows: Axis, columns: Axis) -> pd.DataFrame:

@@ -1,9 +1,38 @@
-"""The mathematics of the thesis, as functions of a loss, a transition matrix or a distribution."""
+"""The mathematics of the sources, as functions of a loss, a transition matrix or a distribution."""
 
-from noisebound.theory.accuracy import *  # noqa: F403
-from noisebound.theory.chains import *  # noqa: F403
-from noisebound.theory.confidence import *  # noqa: F403
-from noisebound.theory.consistency import *  # noqa: F403
-from noisebound.theory.corrections import *  # noqa: F403
-from noisebound.theory.preservation import *  # noqa: F403
-from noisebound.theory.tolerant import *  # noqa: F403
+from noisebound.theory.accuracy import g_vector, noisy_accuracy, noisy_accuracy_range, worst_regret
+from noisebound.theory.chains import is_ergodic, stationary_distributions
+from noisebound.theory.confidence import confidence_gap, confidence_threshold
+from noisebound.theory.consistency import fisher_consistent_at, proper_at
+from noisebound.theory.corrections import InterpolatedCorrection
+from noisebound.theory.preservation import (
+    diagonally_dominant,
+    preserves,
+    preserving_ratio,
+    preserving_threshold,
+    preserving_witness,
+)
+from noisebound.theory.tolerant import tolerance
+from noisebound.theory.tolerant_losses import Tolerant, redraw_form
+
+__all__ = [
+    "InterpolatedCorrection",
+    "Tolerant",
+    "confidence_gap",
+    "confidence_threshold",
+    "diagonally_dominant",
+    "fisher_consistent_at",
+    "g_vector",
+    "is_ergodic",
+    "noisy_accuracy",
+    "noisy_accuracy_range",
+    "preserves",
+    "preserving_ratio",
+    "preserving_threshold",
+    "preserving_witness",
+    "proper_at",
+    "redraw_form",
+    "stationary_distributions",
+    "tolerance",
+    "worst_regret",
+]

@@ -12,8 +12,6 @@ from noisebound._checks import InputError, share, whole
 from noisebound.noise import as_transition
 from noisebound.noise.labels import as_labels
 
-__all__ = ["g_vector", "noisy_accuracy", "noisy_accuracy_range", "worst_regret"]
-
 
 def noisy_accuracy(accuracy: ArrayLike, rate: float, num_classes: int, covariance: ArrayLike = 0.0) -> Any:
     """The affine law: the noisy accuracy of a model with this clean accuracy, under symmetric noise (Lemma D.1.2).

@@ -7,8 +7,6 @@ from scipy.sparse.csgraph import connected_components, shortest_path
 
 from noisebound.noise import as_transition
 
-__all__ = ["is_ergodic", "stationary_distributions"]
-
 
 def is_ergodic(transition: ArrayLike) -> bool:
     """Whether T is irreducible and aperiodic (Definition 2.2.3). Any entry above zero counts, however small."""

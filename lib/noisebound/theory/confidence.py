@@ -6,8 +6,6 @@ from scipy.special import lambertw
 
 from noisebound._checks import InputError, number
 
-__all__ = ["confidence_gap", "confidence_threshold"]
-
 
 def confidence_threshold(a: float, alpha: float) -> float | None:
     """The smallest τ for which GCE(p) ≥ α·CE(p) on [τ, 1]. None from α = 1 on, where no τ < 1 will do.

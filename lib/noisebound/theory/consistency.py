@@ -16,8 +16,6 @@ from noisebound.losses import Bounded, Loss, loss_vector, minimiser
 from noisebound.losses.batch import ELR, Curriculum, Truncated
 from noisebound.losses.entropy import as_distribution
 
-__all__ = ["fisher_consistent_at", "proper_at"]
-
 ROUNDING = 1e-10  # expected losses this close, relative to the size of the loss, are equal
 TIE = 1e-4  # a class this close to the most probable one is as good a prediction
 

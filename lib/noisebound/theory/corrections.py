@@ -11,8 +11,6 @@ from noisebound._checks import InputError, number
 from noisebound.losses import Backward, Forward, Loss
 from noisebound.noise import as_transition
 
-__all__ = ["InterpolatedCorrection"]
-
 ROUNDING = 1e-9  # a matrix power is not exact: an entry this close to a probability counts as one
 
 

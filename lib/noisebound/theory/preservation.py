@@ -14,8 +14,6 @@ from noisebound._checks import InputError, number
 from noisebound.losses.entropy import as_distribution
 from noisebound.noise import as_transition, transition
 
-__all__ = ["diagonally_dominant", "preserves", "preserving_ratio", "preserving_threshold", "preserving_witness"]
-
 TIE = 1e-12  # probabilities this close count as equal
 
 

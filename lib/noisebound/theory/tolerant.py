@@ -7,9 +7,6 @@ from scipy.special import softmax
 from noisebound._checks import InputError
 from noisebound.losses import Bounded, Loss, loss_vector
 from noisebound.noise import as_transition
-from noisebound.theory.tolerant_losses import Tolerant, redraw_form
-
-__all__ = ["Tolerant", "redraw_form", "tolerance"]
 
 
 def tolerance(loss: Loss, T: ArrayLike, *, any_offset: bool = False) -> float | None:

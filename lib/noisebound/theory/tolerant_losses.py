@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
 from scipy.linalg import orth
 from torch import Tensor
 
 from noisebound._checks import InputError
 from noisebound.losses import Loss, loss_vector
+from noisebound.losses.corrections import float32_parts
 from noisebound.losses.entropy import as_distribution
 from noisebound.noise import as_transition
 
@@ -39,13 +39,13 @@ class Tolerant(Loss):
     eigenspace, and are refused.
     """
 
-    parts: Tensor  # M as the sum of two float32 parts: Apple GPUs lack float64, and the theory needs it
+    parts: Tensor  # of M
 
     def __init__(self, transition: ArrayLike, **options: Any) -> None:
         super().__init__(**options)
-        rewards = torch.from_numpy(_rewards(as_transition(transition)))
+        rewards = _rewards(as_transition(transition))
         self.num_classes = len(rewards)
-        self.register_buffer("parts", torch.stack([rewards.float(), (rewards - rewards.float()).float()]))
+        self.register_buffer("parts", float32_parts(rewards))
 
     def vector(self, log_q: Tensor) -> Tensor:
         return 1 - log_q.exp() @ self.parts.to(log_q).sum(0).T
