@@ -21,6 +21,7 @@
 # %% tags=["parameters", "hide-input"]
 profile: str = "laptop"  # smoke, laptop or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+executor: str = "local"  # local, or slurm to submit the runs to a cluster
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # under thesis, keeps only its cells of the main table
 model: str = None  # mlp, cnn or resnet18
@@ -167,7 +168,7 @@ few_classes = [
 g_runs = settings.grid(few_classes, keep_predictions=True)
 
 figure_runs = watched_runs + uniform_runs + uneven_runs + toy_runs + sweep_runs + g_runs
-count = settings.check(table_runs + figure_runs)
+count = settings.check(table_runs, figure_runs)
 report.say(
     f"This page needs {count} runs. Those already in the result store are not trained again."
 )
@@ -490,20 +491,11 @@ results = nb.experiments.outcomes(curves, patience=patience)  # one row a run
 
 
 # %% tags=["hide-input"]
-def with_setting(frame: pd.DataFrame) -> pd.DataFrame:
-    """Add the heading of each row's noise, which names the dataset if there are several."""
-    several = frame["dataset"].nunique() > 1 or settings.profile == "thesis"
-    described = zip(frame["noise"], frame["rate"], frame["dataset"], strict=True)
-    return frame.assign(
-        setting=[report.setting(n, r, d if several else None) for n, r, d in described]
-    )
-
-
 def by_policy(frame: pd.DataFrame) -> pd.DataFrame:
     """One row a run and policy, with the policies of a setting together."""
     return pd.concat(
         runs.assign(policy=policy, accuracy=runs[policy])
-        for _, runs in with_setting(frame).groupby("setting", sort=False)
+        for _, runs in report.with_setting(frame).groupby("setting", sort=False)
         for policy in POLICIES
     ).reset_index(drop=True)
 
@@ -514,7 +506,7 @@ def blocked(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(pd.MultiIndex.from_tuples(names, names=table.index.names))
 
 
-results, down = with_setting(results), ["setting", "policy"]
+results, down = report.with_setting(results), ["setting", "policy"]
 wrong = results.groupby("setting", sort=False)["realised_rate"].mean()
 shares = "; ".join(f"{setting}: {value:.1%}" for setting, value in wrong.items())
 report.show(
@@ -541,8 +533,7 @@ if settings.profile == "thesis":
 published = report.published("6.1")
 grouped = (published["dataset"] == "mnist") & (published["noise"] == "asymmetric")
 published.loc[grouped, "noise"] = "mnist_grouped"
-published = with_setting(published)
-published["setting"] = published["setting"].str.removesuffix(" nan%")
+published = report.with_setting(published)
 in_order = pd.concat(
     cells[cells["policy"] == policy]
     for _, cells in published.groupby("setting", sort=False)

@@ -194,6 +194,8 @@ assert not theory.diagonally_dominant(noise.transition("superclass_circular", 0.
 #
 # ## Chapter 7
 #
+# [The chapter on noise tolerance](noise_tolerance.ipynb) takes these further.
+#
 # A loss *tolerates* $T$ if the noisy risk is an increasing function of the clean risk. `theory.tolerance` returns the
 # $\lambda > 0$ for which $T^\top L(q) = \lambda L(q) + \kappa\mathbf{1}$, or `None` if there is none. Most of our
 # examples are linear losses, $L(q) = Mq$, whose least expected value is always found at a corner of the simplex.

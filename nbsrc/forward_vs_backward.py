@@ -20,6 +20,7 @@
 # %% tags=["parameters", "hide-input"]
 profile: str = "laptop"  # smoke, laptop or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+executor: str = "local"  # local, or slurm to submit the runs to a cluster
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # under thesis, keeps only this dataset's columns
 model: str = None  # mlp, cnn or resnet18
@@ -115,8 +116,8 @@ rescue_runs = settings.grid(
     columns, loss=["bce", "bce+b", "fce", "fce+b"], validation=0.15
 )
 
-all_runs = table_runs + rate_runs + shape_runs + rescue_runs
-count = settings.check(all_runs + [r for runs in variant_runs.values() for r in runs])
+other_runs = [run for runs in variant_runs.values() for run in runs]
+count = settings.check(table_runs, other_runs + rate_runs + shape_runs + rescue_runs)
 report.say(
     f"This page needs {count} runs. Those already in the result store are not trained again."
 )
@@ -126,15 +127,6 @@ curves = settings.run(table_runs)  # one row a run and epoch
 
 
 # %% tags=["hide-input"]
-def with_setting(frame: pd.DataFrame, dataset: bool = False) -> pd.DataFrame:
-    """Add the heading of each row's column, which names the dataset if there are several."""
-    named = dataset or settings.profile == "thesis"
-    described = zip(frame["noise"], frame["rate"], frame["dataset"], strict=True)
-    return frame.assign(
-        setting=[report.setting(n, r, d if named else None) for n, r, d in described]
-    )
-
-
 def scored(frame: pd.DataFrame) -> pd.DataFrame:
     """Add `accuracy`, which is top-5 for CIFAR-100, as in Table A.1."""
     top1 = frame["dataset"] != "cifar100"
@@ -143,7 +135,7 @@ def scored(frame: pd.DataFrame) -> pd.DataFrame:
 
 def outcomes(frame: pd.DataFrame) -> pd.DataFrame:
     """One row a run."""
-    return with_setting(nb.experiments.outcomes(scored(frame), "accuracy"))
+    return report.with_setting(nb.experiments.outcomes(scored(frame), "accuracy"))
 
 
 def provenance(frame: pd.DataFrame) -> str:
@@ -167,7 +159,7 @@ focus_name = report.setting(focus.noise, focus.rate)
 results = outcomes(curves)
 last = results.pivot(index=["setting", "seed"], columns="loss", values="last")
 
-panels = with_setting(scored(curves)).groupby("setting", sort=False)
+panels = report.with_setting(scored(curves)).groupby("setting", sort=False)
 down = (len(panels) + 1) // 2
 fig = plt.figure(figsize=(7.5, 0.5 + 2.3 * down))
 for place, (setting, runs) in enumerate(panels, start=1):
@@ -524,7 +516,7 @@ report.table(stability, caption, "tab-backward-instability", digits=1)
 # no validation set for this table. Under any other profile, compare the pattern and not the level.
 
 # %% tags=["hide-input"]
-published = with_setting(report.published("A.1"), dataset=True)
+published = report.with_setting(report.published("A.1"), dataset=True)
 noted = published["note"].notna()
 published.loc[published["metric"] == "top5", "setting"] += ", top-5"
 published.loc[noted, "setting"] += " †"

@@ -20,6 +20,7 @@
 # %% tags=["parameters", "hide-input"]
 profile: str = "laptop"  # smoke, laptop or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+executor: str = "local"  # local, or slurm to submit the runs to a cluster
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # mnist5k, mnist, fashion, emnist, cifar10 or cifar100
 model: str = None  # mlp, cnn or resnet18
@@ -104,6 +105,7 @@ lines = {
 }
 count = settings.check([run for runs in lines.values() for run in runs])
 
+# %% tags=["hide-input"]
 parts = []
 for (kind, loss), runs in lines.items():
     curves = settings.run(runs)

@@ -20,6 +20,7 @@
 # %% tags=["parameters", "hide-input"]
 profile: str = "laptop"  # smoke, laptop or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+executor: str = "local"  # local, or slurm to submit the runs to a cluster
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # under thesis, keeps only this dataset's columns
 model: str = None  # mlp, cnn or resnet18
@@ -70,7 +71,6 @@ laptop_columns = nb.experiments.grid(settings.base, noise=noises, rate=0.4)
 
 # %% tags=["hide-input"]
 # The thesis's own columns and protocol (Tables 5.2 and 5.3, C.3.1), and the runs of this page.
-pairs = [name for name in rows if f"{name}+b" in rows]
 grid, protocol = nb.experiments.grid, settings.base.but(validation=0)
 thesis_columns = [
     *grid(protocol, dataset="mnist", rate=[0.4, 0.6], epochs=100),
@@ -79,6 +79,13 @@ thesis_columns = [
     *grid(protocol, dataset="cifar100", noise="superclass_symmetric", rate=[0.2, 0.4]),
     *grid(protocol, dataset="emnist", noise="classifier", rate=0.6),
 ]
+if settings.profile == "thesis" and settings.dataset in ("tiny_imagenet", "animal10n"):
+    # Table C.4 is run only when one of its datasets is asked for.
+    protocol = protocol.but(model="resnet34", epochs=100, batch_size=200)
+    thesis_columns = grid(protocol, dataset="tiny_imagenet", rate=[0.2, 0.4])
+    thesis_columns.append(protocol.but(dataset="animal10n", assumed_rate=0.11))
+    rows = settings.losses or [row for row in rows if row not in ("spherical", "sce+b")]
+pairs = [name for name in rows if f"{name}+b" in rows]
 columns = settings.columns(
     settings.choose(laptop=laptop_columns, thesis=thesis_columns)
 )
@@ -118,7 +125,7 @@ sweep_runs = [
     for run in cell(
         column, loss, assumed_rate=None if assumed == column.rate else assumed
     )
-    if loss in rows
+    if loss in rows and column.rate
 ]
 
 search_runs = []
@@ -138,7 +145,7 @@ if (
                     column, f"{name}+b", loss_options=options, validation=0.15
                 )
 
-count = settings.check(table_runs + sweep_runs + search_runs)
+count = settings.check(table_runs, sweep_runs + search_runs)
 report.say(
     f"This page needs {count} runs. Those already in the result store are not trained again."
 )
@@ -149,22 +156,13 @@ results = nb.experiments.outcomes(curves)  # one row a run
 
 
 # %% tags=["hide-input"]
-def with_setting(frame: pd.DataFrame) -> pd.DataFrame:
-    """Add the heading of each row's column, which names the dataset if there are several."""
-    several = frame["dataset"].nunique() > 1 or settings.profile == "thesis"
-    described = zip(frame["noise"], frame["rate"], frame["dataset"], strict=True)
-    return frame.assign(
-        setting=[report.setting(n, r, d if several else None) for n, r, d in described]
-    )
-
-
 def in_focus(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.query(
         "dataset == @focus.dataset and noise == @focus.noise and rate == @focus.rate"
     )
 
 
-results = with_setting(results)
+results = report.with_setting(results)
 focus_name = report.setting(focus.noise, focus.rate)
 plotted = (
     [name for name in ("ce", "gce", "sce", "fce") if name in pairs] or pairs or rows[:1]
@@ -212,7 +210,7 @@ def gains(frame: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-means = in_focus(results).groupby("loss")[["last", "nes", "realised_rate"]].mean()
+means = in_focus(results).groupby("loss")[["last"]].mean()
 focus_gains = gains(in_focus(results))
 changes = [
     f"- {report.escape(report.label(name))} from {means['last'][name]:.1f}% to {means['last'][name + '+b']:.1f}%, "
@@ -220,8 +218,8 @@ changes = [
     for name in pairs
 ]
 report.say(
-    f"With {means['realised_rate'].iloc[0]:.1%} of the training labels wrong, the bound takes accuracy at the last "
-    "epoch, in points and paired by seed:\n\n" + "\n".join(changes)
+    "At the last epoch the bound takes clean test accuracy, with changes in points and paired by seed:\n\n"
+    + "\n".join(changes)
     if pairs
     else "No loss was run both with and without its bound, so there is no pair to compare."
 )
@@ -381,18 +379,20 @@ report.table(pd.DataFrame(floors, headings).T, caption, "tab-floors")
 
 # %% tags=["hide-input"]
 wrong = results.groupby("setting", sort=False)["realised_rate"].mean()
-shares = "; ".join(f"{setting}: {value:.1%}" for setting, value in wrong.items())
+shares = "; ".join(
+    f"{value:.1%} under {setting}" for setting, value in wrong.dropna().items()
+)
 report.show(
     report.table(
         report.summary(results, rows="loss", columns="setting"),
         f"""Clean test accuracy (%) at the last epoch, mean ± sd, with the highest mean of each column in bold (as in
-        thesis Tables 5.2 and 5.3). {report.provenance(results)} Training labels in fact wrong under {shares}.""",
+        thesis Tables 5.2 and 5.3). {report.provenance(results)} Labels in fact wrong: {shares or "unknown"}.""",
         "tab-bound-results",
         best="column",
     )
 )
 if settings.profile == "thesis":
-    top5 = with_setting(nb.experiments.outcomes(curves, "test_top5"))
+    top5 = report.with_setting(nb.experiments.outcomes(curves, "test_top5"))
     caption = f"Top-5 accuracy (%) of the same runs. {report.provenance(top5)}"
     report.show(
         report.table(report.summary(top5, "loss", "setting"), caption, best="column")
@@ -403,7 +403,7 @@ if settings.profile == "thesis":
 # `thesis` profile, compare the pattern and not the level.
 
 # %% tags=["hide-input"]
-published = with_setting(report.published("5.2", "5.3"))
+published = report.with_setting(report.published("5.2", "5.3"))
 for (number, metric), cells in published.groupby(["table", "metric"]):
     if metric == "top1" or settings.profile == "thesis":
         caption = f"""**Published**: thesis Table {number}, {metric.replace("top", "top-")} accuracy (%), mean ± sd.
@@ -415,6 +415,23 @@ for (number, metric), cells in published.groupby(["table", "metric"]):
                 best="column",
             )
         )
+
+
+# %% tags=["hide-input"]
+larger = (
+    report.published("C.4")
+    .query("metric == 'top1'")
+    .drop_duplicates(["dataset", "rate", "loss", "mean"])
+)
+larger["setting"] = [
+    report.label(name) + (f", {rate:.0%}" if name == "tiny_imagenet" else "")
+    for name, rate in zip(larger["dataset"], larger["rate"], strict=True)
+]
+caption = """**Published**: thesis Table C.4, top-1 accuracy (%), ResNet-34. The [errata](errata.ipynb) question a few
+of these cells. To run them, pass `-p profile thesis` with `-p dataset tiny_imagenet` or `animal10n`."""
+report.table(
+    report.published_summary(larger, "loss", "setting"), caption, "tab-published-c4"
+)
 
 
 # %% tags=["remove-input"]
@@ -432,8 +449,8 @@ theirs = published.pivot(index=["setting", "metric"], columns="loss", values="me
 their_gains = pd.concat([theirs[f"{name}+b"] - theirs[name] for name in boundable])
 report.say(f"""
     Counting each pair under each noise, the bounded loss's mean is {record(mean_gains)} comparisons of ours. In the
-    published tables, top-5 columns included, it is {record(their_gains)}; the thesis's 82% is reached by counting
-    the ties.
+    published tables, top-5 columns included, it is {record(their_gains)}; the thesis's 82% includes those two,
+    which tie only to the decimal printed.
 """)
 
 # %% [markdown]
@@ -543,7 +560,7 @@ print(f"Under CIFAR-10's flips, CE's floor is {tight:.3f} but B is {worst_case:.
 choices = pd.DataFrame()
 if search_runs:
     search_curves = settings.run(search_runs)
-    search = with_setting(nb.experiments.outcomes(search_curves))
+    search = report.with_setting(nb.experiments.outcomes(search_curves))
     search["validation"] = nb.experiments.outcomes(
         search_curves, "noisy_validation_accuracy"
     )["last"]
@@ -581,7 +598,7 @@ if search_runs:
 else:
     report.show(report.say("Not run. To run the search, pass `-p search_bound true`."))
 
-starred = with_setting(report.published("C.2", "C.3")).set_index(
+starred = report.with_setting(report.published("C.2", "C.3")).set_index(
     ["setting", "metric", "loss"]
 )["mean"]
 extra = (starred - published.set_index(["setting", "metric", "loss"])["mean"]).dropna()
@@ -696,6 +713,8 @@ report.verdicts(found)
 #   enough to estimate it.
 # - Bounding a loss costs one subtraction and one absolute value a batch. It needs no clean label and no validation
 #   set, but it does need a rough noise rate.
-# - The noise-bound is a worst case. It is exact for symmetric noise and too high for any other, most of all for CE.
-#   If you know $T$, use the tight bound.
+# - The noise-bound is a worst case. It is exact for symmetric noise and too high for any other, most of all for CE,
+#   and a bound that is too high can do worse than none. If you know $T$, use the tight bound.
+# - If you can spare a validation set, [early stopping](early_stopping.ipynb) is the other remedy, and needs no rate.
+#   [The comparison](comparison.ipynb) sets the two side by side.
 # - The argument assumes one true class for each input. Where classes overlap, the true floor is higher.

@@ -20,6 +20,7 @@
 # %% tags=["parameters", "hide-input"]
 profile: str = "laptop"  # smoke, laptop or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+executor: str = "local"  # local, or slurm to submit the runs to a cluster
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # under thesis, keeps only this dataset's runs
 model: str = None  # mlp, cnn or resnet18
@@ -649,3 +650,5 @@ report.verdicts(found)
 # - MAE resists this by paying little attention to labels that the network disbelieves, at the risk of ignoring some
 #   right ones. Another remedy is to keep CE and forbid the low training loss that memorising brings. That is
 #   [risk bounding](risk_bounding.ipynb).
+# - A third is simply to [stop early](early_stopping.ipynb). First, though, [the next chapter](class_preserving.ipynb)
+#   asks when noise does preserve the most probable class.

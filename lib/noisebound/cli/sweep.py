@@ -32,8 +32,9 @@ def cells(chapter: str, parameters: dict[str, Any]) -> Iterator[experiments.Sett
         if '"parameters"' in header:
             namespace["In"].append("# Parameters\n" + "".join(f"{k} = {v!r}\n" for k, v in parameters.items()))
             namespace.update(parameters)
-        if isinstance(namespace.get("settings"), experiments.Settings):
-            yield namespace["settings"]
+        if isinstance(settings := namespace.get("settings"), experiments.Settings):
+            settings.sweeping = settings.sweeping and not settings.table
+            yield settings
 
 
 def sweep(

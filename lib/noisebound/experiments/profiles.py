@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from noisebound._checks import one_of, share
+from noisebound._checks import InputError, one_of, share
 from noisebound.data import DATASETS
 from noisebound.experiments import execute, parameters
 from noisebound.experiments.description import Run, grid
@@ -72,6 +72,8 @@ class Settings:
 
     def run(self, runs: Run | Iterable[Run]) -> pd.DataFrame:
         """`experiments.run` on the chosen device."""
+        if self.sweeping:
+            raise InputError("a sweep reads the grid from settings.check: call it in a cell before any settings.run")
         curves = execute.run(runs, self.device, executor=self.executor)
         self.used |= dict.fromkeys(curves["run"])
         return curves

@@ -1,5 +1,6 @@
 """One look for every figure, in which a loss keeps its name and its colour."""
 
+import math
 import zlib
 from collections.abc import Sequence
 
@@ -60,8 +61,8 @@ def label(name: str) -> str:
 
 def setting(noise: str, rate: float, dataset: str | None = None) -> str:
     """A heading such as "CIFAR-10, symmetric 40%"."""
-    text = NOISES.get(noise, noise) + (f" {100 * rate:.4g}%" if rate > 0 else "")
-    text = "no added noise" if rate == 0 and noise != "matrix" else text
+    text = NOISES.get(noise, noise) + ("" if math.isnan(rate) else f" {100 * rate:.4g}%")
+    text = "no added noise" if rate == 0 and noise in ("symmetric", "none") else text
     return text if dataset is None else f"{label(dataset)}, {text}"
 
 
