@@ -47,8 +47,8 @@ report.settings(settings.summary())
 # %% [markdown]
 # ## The rules
 #
-# Three losses here are newer than either source. ANL-CE adds a normalised *negative* loss to normalised CE; its authors
-# also use an L1 penalty on the weights, which we leave out so that all methods have the same regularisation.
+# Three recent losses join those of the two sources. ANL-CE adds a normalised *negative* loss to normalised CE; its
+# authors also use an L1 penalty on the weights, which we leave out so that all methods have the same regularisation.
 # ε-softmax+MAE pushes the forecast almost to one-hot before scoring it with CE, and adds MAE. JAL-CE adds to
 # normalised CE a squared error against a much enlarged label.
 #
@@ -233,6 +233,10 @@ report.say(f"""
     move them.
     By mean score on noisy validation labels under {kinds[0]} noise, the leading {len(leading)} are
     {", ".join(report.escape(report.label(name)) for name in leading)}.
+
+    Over all these runs, stopping early changes accuracy by {(results["nes"] - results["last"]).mean():+.1f} points on
+    the mean. Augmentation and a short run already slow memorisation, so there is less here for NES or a bound to
+    prevent than in [the chapter on bounds](risk_bounding.ipynb), which trains without augmentation.
 """)
 
 # %% [markdown]
@@ -303,7 +307,8 @@ report.verdicts(found)
 # ## What to use
 #
 # You will seldom know the *kind* of noise, so this advice ranks methods by their mean accuracy under NES over the
-# kinds of noise above. It is read off the tables, and picking the best of many flatters the winner a little.
+# kinds of noise run on each dataset. It is read off the tables, and picking the best of many flatters the winner a
+# little.
 
 
 # %% tags=["remove-input"]
@@ -325,20 +330,43 @@ def advice(runs: pd.DataFrame, allowed: list[str]) -> str:
         if close
         else ", clearly ahead of the rest" * bool(others)
     )
-    return f"**{named[0]}**{rest}"
+    return f"{named[0]}{rest}"
 
 
 sources = [(report.label(runs["dataset"].iloc[0]), runs) for runs in (results, large)]
 cases = {
     "If you do not know the noise rate": ["nothing"],
     "If you know the rate": ["nothing", "rate"],
-    "If you know the whole matrix": ["nothing", "rate", "matrix"],
 }
+
+
+def safest(allowed: list[str]) -> str:
+    """Of the methods run on both datasets, the one whose larger shortfall from the best is smallest."""
+    means = [
+        runs[runs["loss"].map(needs).isin(allowed)].groupby("loss")["nes"].mean()
+        for _, runs in sources
+    ]
+    worst = (
+        pd.concat([mean.max() - mean for mean in means], axis=1).dropna().max(axis=1)
+    )
+    if worst.empty:
+        return "no method was run on both datasets."
+    name = report.escape(report.label(worst.idxmin()))
+    return f"**start with {name}**, which is within {worst.min():.1f} points of the best on both datasets."
+
+
 lines = [
-    f"- *{case}.* "
-    + " ".join(f"On {name}: {advice(runs, allowed)}." for name, runs in sources)
+    f"- {case}, {safest(allowed)} "
+    + " ".join(
+        f"The best on {name} is {advice(runs, allowed)}." for name, runs in sources
+    )
     for case, allowed in cases.items()
 ]
+if "fce" in methods:
+    told = results.query("loss == 'fce'")["nes"].mean()
+    lines.append(
+        f"- If you know the whole matrix, add FCE to your shortlist: it reaches {told:.1f}% on {sources[0][0]}."
+    )
 means = {name: runs.groupby("loss")["nes"].mean() for name, runs in sources}
 plain = [f"{mean['ce']:.1f}% on {name}" for name, mean in means.items() if "ce" in mean]
 report.say(

@@ -443,9 +443,7 @@ for better, worse, claim in [
         lead = report.estimate(last[better] - last[worse])
         source = "the method's aim" if worse == "ce" else "supplement, D"
         rule = f"{report.label(better)} minus {report.label(worse)} is above zero, noise: {focus_name}."
-        found.append(
-            report.Verdict(claim, source, rule, f"{lead}.", lead.above(0))
-        )
+        found.append(report.Verdict(claim, source, rule, f"{lead}.", lead.above(0)))
 
 if changes:
     moved = {value: changes["m", value] for value in variations["m"]}

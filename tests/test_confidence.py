@@ -149,7 +149,9 @@ def test_rand_augment_gives_each_image_one_of_torchvisions_outcomes():
     torch.manual_seed(0)
     image = torch.randint(20, 240, (1, 3, 32, 32), dtype=torch.uint8)
     theirs = torch.cat([v2.RandAugment(1, 3)(image) for _ in range(300)]).unique(dim=0).flatten(1).float()
-    ours = randaugment.rand_augment(image.expand(300, -1, -1, -1)).unique(dim=0).flatten(1).float()
+    randaugment.operations.cache_clear()
+    with torch.autocast("cpu", torch.bfloat16):  # as in the trainer
+        ours = randaugment.rand_augment(image.expand(300, -1, -1, -1)).unique(dim=0).flatten(1).float()
     distance = torch.cdist(ours, theirs, p=math.inf)
     assert len(ours) == len(theirs) > 20 and distance.amin(0).max() <= 1 and distance.amin(1).max() <= 1
 

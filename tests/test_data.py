@@ -88,6 +88,8 @@ def test_augmentation_is_drawn_for_each_image(name, padding, variants):
         (lambda: data.Dataset("x", np.zeros((2, 3)), [1, 2], "ab"), "label 2 is out of range"),
         (lambda: data.Dataset("x", np.zeros((2, 3)), [1], "ab"), "one label an input"),
         (lambda: data.Dataset("x", np.full((2, 3), np.nan), [0, 1], "ab"), "NaN"),
+        (lambda: data.Dataset("x", np.zeros((2, 8, 8, 3)), [0, 1], "ab"), "channels last"),
+        (lambda: data.Dataset("x", np.zeros((2, 3)), [0, 1], 2), "class names"),
         (lambda: data.split(data.load("mnist5k"), validation=0.9), "too few"),
     ],
 )

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 
 from noisebound import InputError, data, experiments, losses, noise, report
 from noisebound.experiments import Run, grid
@@ -103,6 +104,14 @@ def test_a_diverged_run_is_recorded_and_marked(store):
     assert cells == [f"{results['last'][1]:.1f} (1 of 2 diverged)", "diverged"]
 
 
+def test_any_number_can_be_a_loss_option():
+    def capped(top, order):
+        return losses.make("taylor", order=order)
+
+    curves = experiments.run(SMALL.but(loss=capped, loss_options={"top": np.inf, "order": np.int64(3)}))
+    assert curves.loc[0, ["top", "order"]].tolist() == ["inf", 3]
+
+
 def test_a_failing_run_spares_the_rest(store):
     class Fragile(losses.Loss):
         def vector(self, log_q):
@@ -132,10 +141,12 @@ def test_a_damaged_record_is_set_aside_and_a_newer_one_is_left_alone(store):
     [
         ({"loss": "sec"}, "did you mean 'sce'"),
         ({"dataset": "mnist5"}, "did you mean 'mnist5k'"),
-        ({"model": "resnet"}, "did you mean 'resnet18'"),
+        ({"model": "resnet-18"}, "did you mean 'resnet18'"),
         ({"noise": "symetric"}, "did you mean 'symmetric'"),
         ({"epoch": 3}, "did you mean 'epochs'"),
         ({"rate": 40}, "pass 0.4"),
+        ({"milestones": 20}, "tuple of epochs"),
+        ({"loss": torch.nn.CrossEntropyLoss()}, "subclass losses.Loss"),
         ({"epochs": 0}, "at least 1"),
         ({"lr": "1e-3"}, "lr must be a finite number"),
         ({"loss": "bce", "rate": 0.9}, "singular"),

@@ -1,6 +1,7 @@
 """The datasets that come as image files, on small trees in their publishers' layouts."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -61,6 +62,13 @@ def test_files_are_decoded_once_and_again_if_they_change(data_root, monkeypatch)
     Image.new("RGB", (64, 64), "red").save(path)
     os.utime(path, ns=(0, 0))
     assert reload("animal10n").digest() != before
+
+
+def test_a_cached_checksum_stands_only_for_the_unchanged_pixels(data_root):
+    trees.image_sets(data_root)
+    dataset = data.load("animal10n")
+    assert images.known_checksum(dataset.inputs) and not images.known_checksum(dataset.inputs[:5])
+    assert replace(dataset, inputs=255 - dataset.inputs).digest() != dataset.digest()
 
 
 def test_a_missing_or_broken_file_is_named(data_root, tmp_path):

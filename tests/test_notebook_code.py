@@ -2,10 +2,13 @@
 
 import nbformat
 import pytest
+import torch
 from nbclient import NotebookClient
 
 from noisebound import InputError
+from noisebound.experiments import Run
 from noisebound.experiments.fingerprint import Fingerprint
+from noisebound.experiments.planning import Planner
 
 CELL = """
 import dataclasses, functools, numpy as np, torch
@@ -59,6 +62,32 @@ def test_any_edit_that_the_loss_can_see_changes_the_hash(old, new):
 
 def test_comments_blank_lines_and_unused_values_do_not():
     assert fingerprint("\n\n" + CELL.replace("a comment", "another").replace("(3), 1", "(3), 2")) == fingerprint(CELL)
+
+
+def test_a_global_that_shares_an_attributes_name_does_not():
+    assert fingerprint(CELL + "size = (x for x in range(3))") == fingerprint(CELL)
+
+
+def test_a_network_is_followed_into_packages_passed_modules_and_weight_files(tmp_path, monkeypatch):
+    (tmp_path / "my_nets").mkdir()  # a package with no __init__.py
+    (tmp_path / "my_nets" / "config.py").write_text("SLOPE = 0.1")
+    monkeypatch.syspath_prepend(tmp_path)
+    torch.save(torch.zeros(10), weights := tmp_path / "bias.pt")
+    namespace = {"__name__": "__main__", "weights": str(weights)}
+    source = """
+import my_nets.config, torch
+def activation(config): return torch.nn.LeakyReLU(config.SLOPE)
+def network(shape, c):
+    layer = torch.nn.Linear(784, c)
+    layer.bias.data = torch.load(weights)
+    return torch.nn.Sequential(torch.nn.Flatten(), layer, activation(my_nets.config))
+"""
+    exec(source, namespace)
+    keys = []
+    for edit in ("", "", "my_nets.config.SLOPE = 0.2", "torch.save(torch.ones(10), weights)"):
+        exec(edit, namespace)
+        keys.append(Planner("cpu").job(Run(subset=100, model=namespace["network"])).key)
+    assert keys[0] == keys[1] and len(set(keys)) == 3
 
 
 def test_a_value_that_cannot_be_hashed_is_refused():

@@ -14,6 +14,9 @@ from waiting import wait_for
 from noisebound import InputError, experiments
 from noisebound.cli import main
 from noisebound.experiments import Run, grid
+from noisebound.experiments import slurm as executor
+from noisebound.experiments.execute import plan
+from noisebound.experiments.store import Store
 
 CONFIGURATION = """
 ClusterName=test
@@ -118,10 +121,23 @@ def test_a_cancelled_job_is_reported_and_a_pre_empted_one_resumes(cluster, store
     # Slurm warns of pre-emption and of the time limit with this one signal.
     when_checkpointed(store, lambda job: slurm("scancel", "--signal=USR2", job))
     resumed = experiments.run(run, "cpu", executor="slurm")
-    assert any("Requeued job" in log.read_text() for log in store.glob("slurm/*_log.*"))
+    assert any("DUE TO JOB REQUEUE" in log.read_text() for log in store.glob("slurm/*_log.*"))
     monkeypatch.delenv("NOISEBOUND_CHECKPOINT_SECONDS")
     whole = experiments.run(run, "cpu", store=tmp_path / "whole")
     pd.testing.assert_frame_equal(resumed.drop(columns="seconds"), whole.drop(columns="seconds"), check_exact=True)
+
+
+def test_a_repeated_command_waits_for_the_task_already_queued(cluster, store):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    run = Run(subset=300, epochs=2)
+    slurm("scontrol", "update", "PartitionName=main", "State=DOWN")  # jobs queue, and do not start
+    with pytest.raises(KeyboardInterrupt):
+        next(executor.execute(plan(run, "cpu", "slurm"), Store(), interrupt))
+    slurm("scontrol", "update", "PartitionName=main", "State=UP")
+    assert len(experiments.run(run, "cpu", executor="slurm")) == 2
+    assert len(list(store.glob("slurm/*_submitted.pkl"))) == 1
 
 
 def test_a_refused_submission_is_named(cluster):

@@ -92,6 +92,26 @@ def test_every_network_trains(model):
     assert rows[-1]["train_loss"] < rows[0]["train_loss"]
 
 
+def test_a_network_that_needs_the_usual_layout_trains():
+    class Viewing(torch.nn.Module):
+        def __init__(self, shape, classes):
+            super().__init__()
+            self.convolve, self.decide = torch.nn.Conv2d(1, 4, 3), torch.nn.Linear(4 * 26 * 26, classes)
+
+        def forward(self, x):
+            return self.decide(self.convolve(x).view(len(x), -1))
+
+    assert list(trainer(SMALL.but(model=Viewing, rate=0)))[-1]["test_accuracy"] > 50
+
+
+def test_sgd_survives_a_first_step_that_loss_scaling_skips(monkeypatch):
+    monkeypatch.setattr(torch, "empty_like", lambda x: torch.full_like(x, math.nan))
+    job = trainer(SMALL.but(precision="float16", optimiser="sgd", lr=0.01, epochs=4))
+    job.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**20)
+    first, *_, last = job
+    assert last["train_loss"] < first["train_loss"] and job.scaler.get_scale() < 2**20
+
+
 def test_half_precision_trains_with_loss_scaling():
     job = trainer(SMALL.but(precision="float16", rate=0))
     assert job.scaler.is_enabled() and list(job)[-1]["test_accuracy"] > 50

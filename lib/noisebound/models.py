@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
+from types import MappingProxyType
 
 from torch import Tensor, nn
 
@@ -105,12 +106,15 @@ def _image(shape: Shape, name: str) -> Shape:
     return shape
 
 
-MODELS: dict[str, Factory] = {
+_BUILT_IN: dict[str, Factory] = {
     "mlp": mlp,
     "cnn": cnn,
     **{f"resnet{depth}": partial(resnet, depth=depth) for depth in (18, 34, 50)},
     "preact_resnet34": preact_resnet34,
 }
+
+
+MODELS = MappingProxyType(_BUILT_IN)  # read-only, as a stored run knows a built-in network by its name alone
 
 
 def make(model: str | Factory, shape: Shape, num_classes: int) -> nn.Module:

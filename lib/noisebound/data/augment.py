@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import MappingProxyType
 
 import torch
 from torch import Tensor
@@ -37,9 +38,10 @@ def cutout(images: Tensor) -> Tensor:
     return images.masked_fill(band(images.shape[2])[:, None, :, None] & band(images.shape[3])[:, None, None], 128)
 
 
-AUGMENTATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+_BUILT_IN: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda images: images,
     "shift": partial(crop, padding=2, flip=False),
     "crop_flip": crop_flip,
     "strong": lambda images: cutout(crop_flip(rand_augment(images))),
 }
+AUGMENTATIONS = MappingProxyType(_BUILT_IN)  # read-only, as a stored run knows one by its name alone

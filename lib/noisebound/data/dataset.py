@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from noisebound._checks import InputError, share, whole
+from noisebound.data.images import known_checksum
 from noisebound.noise.labels import as_labels
 
 TEST_SHARE = 0.15  # for datasets that come without a test set
@@ -24,12 +25,15 @@ class Dataset:
     num_test: int = 0
     photos: bool = False  # photos are cropped and flipped by default
     noisy: bool = False  # the labels outside the test set are already noisy, and the true ones unknown
-    checksum: str | None = None  # stands for the inputs when they are too large to hash each time
 
     def __post_init__(self) -> None:
         inputs = np.asarray(self.inputs)
         if inputs.ndim not in (2, 4) or inputs.dtype.kind not in "iubf":
             raise InputError(f"inputs must be (N, C, H, W) or (N, d) numbers, not {inputs.dtype} {inputs.shape}")
+        if inputs.ndim == 4 and inputs.shape[3] <= 4 < inputs.shape[1]:
+            raise InputError(f"images of shape {inputs.shape} have their channels last: transpose(0, 3, 1, 2) them")
+        if not hasattr(self.classes, "__len__"):
+            raise InputError(f"classes must list the class names, such as ['cat', 'dog'], not {self.classes!r}")
         if inputs.dtype != np.uint8:
             inputs = inputs.astype(np.float32)
             if not np.isfinite(inputs).all():
@@ -48,7 +52,7 @@ class Dataset:
         """A hash of everything here that can change a result. Computed anew, as arrays can be edited in place."""
         layout = (self.inputs.shape, len(self.classes), self.num_test, self.photos)
         content = hashlib.sha256(repr(layout).encode())
-        content.update(self.inputs.data if self.checksum is None else self.checksum.encode())
+        content.update(known_checksum(self.inputs) or self.inputs.data)
         content.update(b"noisy" * self.noisy)
         content.update(self.labels.data)
         return content.hexdigest()

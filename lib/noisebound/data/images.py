@@ -18,8 +18,8 @@ FORMAT = 1  # part of a cache file's name: a new format decodes again
 CHUNK = 1000
 
 
-def decoded(name: str, paths: list[Path], side: int) -> tuple[np.ndarray, str]:
-    """(N, 3, side, side) uint8 pixels and their checksum. A changed file, size or date decodes them again."""
+def decoded(name: str, paths: list[Path], side: int) -> np.ndarray:
+    """(N, 3, side, side) uint8 pixels. A changed file, size or date decodes them again."""
     listing = hashlib.sha256(f"{FORMAT} {side}".encode())
     for path in paths:
         status = path.stat()
@@ -32,7 +32,17 @@ def decoded(name: str, paths: list[Path], side: int) -> tuple[np.ndarray, str]:
                 _decode_all(name, paths, side, target)
     except OSError as error:
         raise InputError(f"cannot write {target} ({error.strerror}): point NOISEBOUND_CACHE elsewhere") from None
-    return np.load(target, mmap_mode="r"), target.with_suffix(".sha256").read_text()
+    return np.load(target, mmap_mode="r")
+
+
+def known_checksum(pixels: np.ndarray) -> bytes | None:
+    """The checksum taken while decoding, if this array is the whole of such a file, unchanged."""
+    mapped = pixels.base
+    if not isinstance(mapped, np.memmap) or mapped.mode != "r":
+        return None
+    path = Path(str(mapped.filename))
+    whole = pixels.nbytes + mapped.offset == path.stat().st_size and path.with_suffix(".sha256").exists()
+    return path.with_suffix(".sha256").read_bytes() if whole else None
 
 
 def _decode_all(name: str, paths: list[Path], side: int, target: Path) -> None:

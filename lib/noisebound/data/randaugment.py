@@ -26,7 +26,8 @@ def operations(height: int, width: int, device: torch.device) -> list[Operation]
     def warp(**change: object) -> Operation:
         """A nearest-neighbour warp is a fixed table of source pixels, so it is worked out once."""
         options = {"angle": 0.0, "translate": [0, 0], "scale": 1.0, "shear": [0.0, 0.0], **change}
-        source = tv.affine(pixel_numbers, **options).long().flatten().to(device)
+        with torch.autocast("cpu", enabled=False):  # half precision would round the pixel numbers
+            source = tv.affine(pixel_numbers, **options).long().flatten().to(device)
         return lambda images: functional.pad(images.flatten(2), (1, 0))[:, :, source].view_as(images)
 
     found: list[Operation] = []

@@ -59,13 +59,13 @@ def _files(name: str, root: Path) -> Dataset:
         if not train or not test:
             raise InputError(f"{place} holds no training or no test images of {name}: unpack the whole dataset there")
         labels = as_labels([label for _, label in train + test], len(classes))
-        images, checksum = decoded(name, [path for path, _ in train + test], source.side)
+        images = decoded(name, [path for path, _ in train + test], source.side)
     except OSError as error:
         raise InputError(
             f"{name} needs {error.filename} ({error.strerror}) and is never downloaded: unpack the publisher's files "
             f"in {place}, or set NOISEBOUND_DATA to the folder that holds {source.place}"
         ) from None
-    return Dataset(name, images, labels, classes, len(test), photos=True, noisy=source.noisy, checksum=checksum)
+    return Dataset(name, images, labels, classes, len(test), photos=True, noisy=source.noisy)
 
 
 def _torchvision(name: str, root: Path) -> Dataset:

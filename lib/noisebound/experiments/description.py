@@ -94,6 +94,9 @@ def matrix_of(model: Any, rate: float, c: int) -> np.ndarray | None:
 
 
 def _label(value: Any) -> Any:
+    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, float) and not np.isfinite(value):
+        return str(value)  # JSON has no infinity
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, Dataset):
@@ -115,6 +118,14 @@ def _options(value: Any, name: str) -> Mapping[str, Any]:
     return MappingProxyType(dict(value))
 
 
+def _milestones(value: Any, name: str) -> tuple[int, ...]:
+    if not isinstance(value, Iterable):
+        raise InputError(
+            f"{name} must be a tuple of epochs such as (20, 30), not {value!r}; in a grid a list is an axis"
+        )
+    return tuple(whole(epoch, "a milestone") for epoch in value)
+
+
 def _flag(value: Any, name: str) -> bool:
     if value not in (True, False):
         raise InputError(f"{name} must be True or False, not {value!r}")
@@ -131,7 +142,7 @@ TIDY: dict[str, Callable[[Any, str], Any]] = {
     "optimiser": lambda value, name: one_of(value, OPTIMISERS, name),
     "lr": lambda value, name: number(value, name, 0, ends="(]"),
     "weight_decay": lambda value, name: number(value, name, 0),
-    "milestones": lambda value, name: tuple(whole(epoch, "a milestone") for epoch in value),
+    "milestones": _milestones,
     "seed": lambda value, name: whole(value, name, least=0),
 }
 

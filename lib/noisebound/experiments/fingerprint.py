@@ -1,10 +1,12 @@
 """A hash of a value that follows users' code into everything it refers to.
 
 Installed packages count by name. A user's functions and classes count by their bytecode, defaults, closures
-and the globals they mention, so editing a helper or a constant changes the hash, and a comment does not.
+and the globals they mention, and a user's module by all that is in it. So editing a helper or a constant
+changes the hash, and a comment does not.
 """
 
 import copyreg
+import dis
 import hashlib
 import site
 import sys
@@ -41,7 +43,7 @@ def is_users(module_name: str | None) -> bool:
     module = sys.modules.get(module_name or "")
     if module is None or module_name == "__main__":
         return True
-    file = vars(module).get("__file__")
+    file = vars(module).get("__file__") or next(iter(vars(module).get("__path__", ())), None)
     return isinstance(file, str) and Path(file).is_absolute() and not _installed(file)
 
 
@@ -51,19 +53,24 @@ class Fingerprint:
     def __init__(self, value: Any) -> None:
         self.modules: set[ModuleType] = set()
         self._open: list[int] = []
+        self._code: dict[Any, int] = {}
         self.hex = self._hash(value)
 
-    def _hash(self, value: Any, names: tuple[str, ...] = ()) -> str:
+    def _hash(self, value: Any) -> str:
         if value is None or type(value) in (bool, int, float, complex, str, bytes, type(...)):
             return repr(value)
-        if id(value) in self._open:  # a cycle, as from a method back to its class
+        if isinstance(value, FunctionType | ModuleType | type):  # each is followed once
+            if value in self._code:
+                return f"code {self._code[value]}"
+            self._code[value] = len(self._code)
+        if id(value) in self._open:  # data that contains itself
             return f"up {len(self._open) - self._open.index(id(value))}"
         self._open.append(id(value))
-        parts = [self._hash(part, names) for part in self._parts(value, names)]
+        parts = [self._hash(part) for part in self._parts(value)]
         self._open.pop()
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
-    def _parts(self, value: Any, names: tuple[str, ...]) -> list[Any]:
+    def _parts(self, value: Any) -> list[Any]:
         if type(value) in (list, tuple):
             return ["sequence", *value]
         if isinstance(value, Mapping):
@@ -79,7 +86,7 @@ class Fingerprint:
             layout = value.co_argcount, value.co_kwonlyargcount, value.co_varnames, value.co_freevars
             return [value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, layout]
         if isinstance(value, ModuleType):
-            used = sorted(vars(value).keys() & set(names)) if self._follow(value.__name__) else []
+            used = sorted(n for n in vars(value) if not n.startswith("__")) if self._follow(value.__name__) else []
             return [value.__name__, *((name, vars(value)[name]) for name in used)]
         if isinstance(value, FunctionType):
             return self._function(value)
@@ -98,11 +105,11 @@ class Fingerprint:
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         if not self._follow(function.__globals__.get("__name__")):  # a decorator may enclose a user's function
             return [function.__module__, function.__qualname__, closure]
-        names = _names(function.__code__)
-        scope = {name: sys.modules[name] for name in names if name in sys.modules and is_users(name)}
-        scope |= {name: function.__globals__[name] for name in names if name in function.__globals__}
+        imported = (sys.modules.get(name) for name in _names(function.__code__, ("IMPORT_NAME",)))
+        modules = [module for module in imported if module and is_users(module.__name__)]
+        names = sorted(function.__globals__.keys() & set(_names(function.__code__, ("LOAD_GLOBAL", "LOAD_NAME"))))
         defaults = function.__defaults__, function.__kwdefaults__, vars(function)
-        return [function.__code__, self._hash((defaults, closure, sorted(scope.items())), names)]
+        return [function.__code__, defaults, closure, modules, [(name, function.__globals__[name]) for name in names]]
 
     def _instance(self, value: Any) -> list[Any]:
         if isinstance(value, property):
@@ -124,6 +131,7 @@ class Fingerprint:
         return [*recipe[:3], *(list(items) for items in recipe[3:5] if items is not None)]
 
 
-def _names(code: CodeType) -> tuple[str, ...]:
-    nested = (name for constant in code.co_consts if isinstance(constant, CodeType) for name in _names(constant))
-    return (*code.co_names, *nested)
+def _names(code: CodeType, operations: tuple[str, ...]) -> list[str]:
+    """`co_names` would mix in attributes, so that `self.model` pulled in any global called `model`."""
+    own = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
+    return own + [name for inner in code.co_consts if isinstance(inner, CodeType) for name in _names(inner, operations)]

@@ -63,6 +63,7 @@ class Job:
     schedule: Schedule
     device: Device
     large: bool
+    channels_last: bool
     keep_predictions: bool
     seed: int
     checkpoint_seconds: float = field(default_factory=_checkpoint_seconds)
@@ -93,12 +94,13 @@ class Job:
             )
         model, method, loss = code
         self.device.seed(self.seed)
-        method = method(
-            models.make(model, split.dataset.inputs.shape[1:], len(split.dataset.classes)), copy.deepcopy(loss)
-        )
+        network = models.make(model, split.dataset.inputs.shape[1:], len(split.dataset.classes))
+        if not self.channels_last:
+            network.register_forward_pre_hook(lambda _, inputs: inputs[0].clone(memory_format=torch.contiguous_format))
+        method = method(network, copy.deepcopy(loss))
         if self.large and self.device.compiles:
             method.compile_passes()
-        return Trainer(method, split, self.schedule, self.device, self.seed)
+        return Trainer(method, split, self.schedule, self.device, self.seed, self.channels_last)
 
     def train(self, store: Store, after_epoch: Callable[[], Any]) -> Record:
         """From the run's checkpoint, if there is one."""

@@ -73,10 +73,12 @@ def _in_workers(
                 slot, job = busy.pop(future)
                 free.append(slot)
                 try:
-                    yield job, future.result()
+                    failure = future.result()
                 except loky.BrokenProcessPool:
-                    del _pools[slot]
-                    yield job, "was killed, most likely for lack of memory: lower batch_size or NOISEBOUND_WORKERS"
+                    failure = "was killed, most likely for lack of memory: lower batch_size or NOISEBOUND_WORKERS"
+                if failure not in (None, BUSY):  # after a fault, a process's CUDA context fails every later run
+                    _pools.pop(slot).shutdown(kill_workers=True)
+                yield job, failure
             tick()
     finally:  # after Ctrl-C, or a notebook's interrupt
         for slot, _ in busy.values():

@@ -29,6 +29,12 @@ class Noised(NamedTuple):
     digest: str
 
 
+class Network(NamedTuple):
+    large: bool
+    channels_last: bool
+    weights: tuple[str, ...]  # a hash for a user's network, which may load them from a file
+
+
 class Planner:
     """Remembers what the runs of one grid share."""
 
@@ -56,14 +62,14 @@ class Planner:
             torch.default_generator.manual_seed(run.seed)
             method, loss, told_rate = objectives.build(run, split, expected_rate)
             behaviour = objectives.behaviour(loss, c, len(split.train))
-            size = self._once((run.model, shape, c), lambda: _size(run.model, shape, c))
+            network = self._once((run.model, shape, c), lambda: _network(run.model, shape, c))
 
         # A field at its default is left out, so that adding a field keeps every old key.
         changed = {name: getattr(run, name) for name in FIELDS if name not in ("dataset", "precision")}
         changed = {name: v for name, v in changed.items() if v != getattr(DEFAULTS, name)}
         changed["loss_options"] = sorted(run.loss_options.items())
         registered = REGISTERED.get(str(run.loss_options.get("base", run.loss)).removesuffix("+b"))
-        context = NUMERICS, digest, device.place.type, device.precision, behaviour, registered
+        context = NUMERICS, digest, device.place.type, device.precision, behaviour, registered, *network.weights
         fingerprint = Fingerprint((sorted(changed.items()), context))
 
         facts = {"realised_rate": split.realised_rate, "told_rate": told_rate}
@@ -81,7 +87,8 @@ class Planner:
             modules=frozenset(fingerprint.modules),
             schedule=Schedule(**timing),
             device=device,
-            large=size > 2_000_000,
+            large=network.large,
+            channels_last=network.channels_last,
             keep_predictions=run.keep_predictions,
             seed=run.seed,
         )
@@ -123,9 +130,16 @@ def _noised(run: Run, dataset: data.Dataset, digest: str) -> Noised:
     return Noised(split, expected_rate, Fingerprint((digest, split.given, split.train, split.test)).hex)
 
 
-def _size(model: Any, shape: tuple[int, ...], c: int) -> int:
+def _network(model: Any, shape: tuple[int, ...], c: int) -> Network:
+    torch.default_generator.manual_seed(0)
     network = models.make(model, shape, c).eval()
+    weights = () if isinstance(model, str) else (Fingerprint(list(network.state_dict().items())).hex,)
     with torch.no_grad():
         if (found := tuple(network(torch.zeros(2, *shape)).shape)) != (2, c):
             raise InputError(f"the network must return one logit a class, {(2, c)} for 2 inputs, not {found}")
-    return sum(parameter.numel() for parameter in network.parameters())
+        try:  # `x.view(len(x), -1)` after a convolution needs the usual layout
+            fast = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            fast(torch.zeros(2, *shape[1:], shape[0]).movedim(-1, 1))
+        except RuntimeError:
+            fast = None
+    return Network(sum(p.numel() for p in network.parameters()) > 2_000_000, fast is not None, weights)

@@ -51,7 +51,7 @@ class Store:
         write_whole(self.path(record["key"]), text.encode())
 
     def scratch(self, key: str, kind: str) -> Path:
-        """A file that belongs to an unfinished run: its "lock", "checkpoint" or "progress"."""
+        """A file that belongs to an unfinished run: its "lock", "checkpoint", "progress" or Slurm "task"."""
         return self.root / "running" / f"{key}.{kind}"
 
     @contextmanager

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from torch import nn
 
 from noisebound import noise
 from noisebound._checks import InputError, one_of, share, whole
@@ -48,6 +49,8 @@ class Task:
 
     def build(self, factory: Callable[..., Loss], parameters: dict[str, Any]) -> Loss:
         """Call the factory with its own parameters and whichever facts its signature asks for."""
+        if isinstance(factory, nn.Module) and not isinstance(factory, Loss):
+            raise InputError(f"{self.asker} is not a noisebound loss: subclass losses.Loss and define vector")
         if isinstance(factory, Loss) or not callable(factory):
             raise InputError(f"a loss is made from a name or a class, not from {factory!r}: pass the class itself")
         arguments = {}

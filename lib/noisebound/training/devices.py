@@ -4,10 +4,12 @@ import ctypes
 import platform
 import re
 import shutil
+import sysconfig
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -40,8 +42,9 @@ class Device:
 
     @property
     def compiles(self) -> bool:
-        """Whether `torch.compile` has what it needs here: an Ampere GPU or later, Triton and a C compiler."""
-        tools = find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
+        """Whether `torch.compile` has what it needs here: an Ampere GPU or later, Triton, a C compiler and Python.h."""
+        headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+        tools = headers and find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
         return bool(self.place.type == "cuda" and tools and torch.cuda.get_device_capability(self.place)[0] >= 8)
 
     def autocast(self) -> AbstractContextManager[Any]:

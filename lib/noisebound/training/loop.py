@@ -37,8 +37,11 @@ class Schedule:
 class Trainer:
     """Trains a method on a split. The host waits for the device once an epoch, to read the metrics."""
 
-    def __init__(self, method: Method, split: Split, schedule: Schedule, device: Device, seed: int) -> None:
-        self.method = method.to(device.place, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    def __init__(
+        self, method: Method, split: Split, schedule: Schedule, device: Device, seed: int, channels_last: bool = True
+    ) -> None:
+        layout = torch.channels_last if channels_last else torch.preserve_format
+        self.method = method.to(device.place, memory_format=layout)  # type: ignore[call-overload]
         self.schedule, self.device, self.seed = schedule, device, seed
         kind, where = batches_for(split), (Scale.of(split), device.place, device.dtype)
         self.batches = kind(split, split.train, *where, schedule.augment)
@@ -50,6 +53,8 @@ class Trainer:
             if schedule.optimiser == "adam"
             else torch.optim.SGD(method.parameters(), momentum=0.9, nesterov=True, **options)
         )
+        if schedule.optimiser == "sgd":  # the fused kernel leaves these unset if loss scaling skips its first step
+            self.optimiser.state.update({p: {"momentum_buffer": torch.zeros_like(p)} for p in method.parameters()})
         self.scaler = torch.amp.GradScaler(device.place.type, enabled=device.precision == "float16")
         self.logits: dict[str, Tensor] = {}
         self.epochs_done, self.diverged, self.truth_known = 0, False, not split.dataset.noisy
