@@ -1,7 +1,8 @@
 """Datasets, their splits, and batches on the device."""
 
 from noisebound.data.augment import AUGMENTATIONS
+from noisebound.data.backbones import features
 from noisebound.data.dataset import Dataset, Split, split
 from noisebound.data.sources import DATASETS, load
 
-__all__ = ["AUGMENTATIONS", "DATASETS", "Dataset", "Split", "load", "split"]
+__all__ = ["AUGMENTATIONS", "DATASETS", "Dataset", "Split", "features", "load", "split"]

@@ -67,11 +67,19 @@ def _decode_all(name: str, paths: list[Path], side: int, target: Path) -> None:
     write_whole(target.with_suffix(".sha256"), checksum.hexdigest().encode())
 
 
+def square(image: Image.Image, side: int) -> Image.Image:
+    """Upright RGB on white, scaled to fill the square and cut to its centre."""
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip rather than scale
+        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return ImageOps.fit(image.convert("RGB"), (side, side))
+
+
 def _decode(path: Path, side: int) -> bytes:
-    """Upright RGB, scaled to fill the square and cut to its centre."""
     try:
         with Image.open(path) as image:
-            square = ImageOps.fit(ImageOps.exif_transpose(image).convert("RGB"), (side, side))
+            return np.asarray(square(image, side)).transpose(2, 0, 1).tobytes()
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read the image {path} ({error}): replace that file") from None
-    return np.asarray(square).transpose(2, 0, 1).tobytes()

@@ -111,7 +111,9 @@ class Job:
             if "trainer" in state:
                 trainer.load_state_dict(state["trainer"])
             saved = reported = time.perf_counter()
-            start = saved - state["seconds"]
+            # A run on one core is timed by that core, so that other work on the machine does not count.
+            clock = time.thread_time if self.device.name == "cpu" and self.threads == 1 else time.perf_counter
+            start = clock() - state["seconds"]
             for row in trainer:
                 for name, value in row.items():
                     state["metrics"].setdefault(name, []).append(
@@ -122,7 +124,7 @@ class Job:
                         trainer.logits[part].argmax(1).tolist()
                     )
                 now = time.perf_counter()
-                state["seconds"] = round(now - start, 3)
+                state["seconds"] = round(clock() - start, 3)
                 if now - saved >= self.checkpoint_seconds and not trainer.diverged:
                     checkpoints.save(path, state | {"trainer": trainer.state_dict()})
                     saved = now
