@@ -75,7 +75,8 @@ ours = {
     )
     for name, recording in recordings.items()
 }
-ours = {name: cells for name, cells in ours.items() if len(cells)}
+in_order = sorted(ours, key=lambda name: list(TABLES).index(recordings[name].chapter))
+ours = {name: ours[name] for name in in_order if len(ours[name])}
 
 # %% [markdown]
 # ## What has been run
@@ -123,8 +124,10 @@ report.table(
 # %% [markdown]
 # ## Ours beside the published
 #
-# The published cells come from ResNets trained for 50 epochs or more. Where a recording uses a smaller network or a
-# shorter run, compare the pattern and not the level: a network that trains for less also has less time to memorise.
+# Tables 5.2 and 5.3 come from a ResNet-18 trained for 100 epochs or more; Table 6.1 does not name its network. Where a
+# recording uses a smaller network or a shorter run, compare the pattern and not the level: a network that trains for
+# less also has less time to memorise. For Table 6.1, symmetric noise on MNIST and Fashion-MNIST redraws a label from
+# all ten classes, so a tenth of the redrawn labels stay right.
 
 # %% tags=["hide-input"]
 for name, cells in ours.items():
@@ -143,6 +146,7 @@ for name, cells in ours.items():
         for frame in (cells, theirs)
     )
     rows = ["loss", "policy"] if theirs["policy"].nunique() > 1 else ["loss"]
+    theirs = pd.concat(group for _, group in theirs.groupby("loss", sort=False))
     printed = report.published_summary(theirs, rows, "setting")
     measured = (
         report.summary(cells, rows, "setting", "value")

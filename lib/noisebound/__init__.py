@@ -6,14 +6,30 @@ from typing import TYPE_CHECKING, Any
 from noisebound._checks import InputError
 
 if TYPE_CHECKING:
-    from noisebound import data, experiments, losses, models, noise, report, theory, training
+    from noisebound import data, experiments, fitting, losses, models, noise, report, theory, training
+    from noisebound.fitting import fit, load
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "data", "experiments", "losses", "models", "noise", "report", "theory", "training"]
+__all__ = [
+    "InputError",
+    "data",
+    "experiments",
+    "fit",
+    "fitting",
+    "load",
+    "losses",
+    "models",
+    "noise",
+    "report",
+    "theory",
+    "training",
+]
 
 
 def __getattr__(name: str) -> Any:
     """Import a layer on first use, so that `noisebound --help` does not wait for torch."""
+    if name in ("fit", "load"):
+        return getattr(import_module("noisebound.fitting"), name)
     if name in __all__:
         return import_module(f"noisebound.{name}")
     raise AttributeError(f"module 'noisebound' has no attribute {name!r}")

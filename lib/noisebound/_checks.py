@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,6 +14,12 @@ class InputError(ValueError):
     def _render_traceback_(self) -> list[str]:
         """IPython shows this line in place of a traceback."""
         return [f"InputError: {self}"]
+
+
+def need(*packages: str, extra: str = "fit") -> None:
+    """Say how to install the packages of an optional extra."""
+    if missing := [name for name in packages if not find_spec(name)]:
+        raise InputError(f'{missing[0]} is not installed: run pip install ".[{extra}]" in the noisebound folder')
 
 
 def one_of(name: object, options: Iterable[str], kind: str) -> str:

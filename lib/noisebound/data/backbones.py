@@ -3,7 +3,6 @@
 import hashlib
 import io
 from collections.abc import Mapping
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from PIL import Image
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from noisebound._checks import InputError, one_of, whole
+from noisebound._checks import InputError, need, one_of, whole
 from noisebound._files import folder, write_whole
 from noisebound.data.dataset import Dataset
 from noisebound.data.images import square
@@ -56,15 +55,14 @@ class Backbone(nn.Module):
 
 
 def _network(name: str, side: int, weights: Any) -> Any:
-    if not find_spec("timm"):
-        raise InputError('a pretrained backbone needs timm: run pip install ".[fit]" in the noisebound folder')
+    need("timm")
     import timm
 
     if not timm.is_model(name):
         known = ", ".join([DEFAULT, *PIXELS])
         raise InputError(f"unknown backbone {name!r}: use {known} or a name from timm.list_pretrained()")
-    if tags := timm.models.get_arch_pretrained_cfgs(name.partition(".")[0]) if "." in name else None:
-        one_of(name, tags, "backbone")
+    if "." in name:
+        one_of(name, timm.list_pretrained(name.partition(".")[0] + ".*"), "backbone")
     options: dict[str, Any] = {"pretrained": not isinstance(weights, Mapping), "num_classes": 0}
     if isinstance(weights, str | Path):
         if not (file := Path(weights).expanduser()).is_file() or file.suffix != ".safetensors":

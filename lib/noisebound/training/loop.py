@@ -38,12 +38,19 @@ class Trainer:
     """Trains a method on a split. The host waits for the device once an epoch, to read the metrics."""
 
     def __init__(
-        self, method: Method, split: Split, schedule: Schedule, device: Device, seed: int, channels_last: bool = True
+        self,
+        method: Method,
+        split: Split,
+        schedule: Schedule,
+        device: Device,
+        seed: int,
+        channels_last: bool = True,
+        scale: Scale | None = None,
     ) -> None:
         layout = torch.channels_last if channels_last else torch.preserve_format
         self.method = method.to(device.place, memory_format=layout)  # type: ignore[call-overload]
         self.schedule, self.device, self.seed = schedule, device, seed
-        kind, where = batches_for(split), (Scale.of(split), device.place, device.dtype)
+        kind, where = batches_for(split), (scale or Scale.of(split), device.place, device.dtype)
         self.batches = kind(split, split.train, *where, schedule.augment)
         rows = {"train": split.train[:WATCHED], "validation": split.validation, "test": split.test}
         self.watched = {name: kind(split, part, *where) for name, part in rows.items() if len(part)}

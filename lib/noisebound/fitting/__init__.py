@@ -1,0 +1,6 @@
+"""From your own mislabelled data to a classifier, a noise estimate and a list of suspect labels."""
+
+from noisebound.fitting.model import Model, load
+from noisebound.fitting.pipeline import Fit, fit
+
+__all__ = ["Fit", "Model", "fit", "load"]

@@ -1,0 +1,186 @@
+"""`fit`, what it writes, and `load`."""
+
+import csv
+import json
+from pathlib import Path
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from markdown_it import MarkdownIt
+from PIL import Image
+from safetensors.torch import load_file, save_file
+from sklearn.metrics import average_precision_score
+
+import noisebound as nb
+from noisebound.data.backbones import Backbone
+from noisebound.fitting import learning, saving
+
+FORMAT_1 = Path(__file__).parent / "formats" / "model-1"
+
+
+def blobs(counts, T, seed=0):
+    clean = np.repeat(range(len(counts)), counts)
+    x = np.random.default_rng(seed).normal(size=(len(clean), 6)) + 4 * np.eye(6)[clean]
+    return x, clean, nb.noise.corrupt(clean, T, seed)
+
+
+def test_fit_finds_the_noise_the_wrong_labels_and_the_classes(tmp_path):
+    T = nb.noise.transition("circular", 0.25, 3)
+    x, clean, given = blobs([300] * 3, T)
+    before, state = x.copy(), torch.get_rng_state()
+    result = nb.fit((x, given + 1), tmp_path)
+    assert result.noise_rate == pytest.approx((given != clean).mean(), abs=0.04) and not result.warnings
+    assert result.transition == pytest.approx(T, abs=0.09)
+    assert result.loss == result.trials.set_index("loss")["noisy_validation_accuracy"].idxmax()
+
+    suspects = pd.read_csv(tmp_path / "suspects.csv")
+    assert list(suspects) == ["item", "given_label", "suggested_label", "score"]
+    assert sorted(suspects["item"]) == list(range(900)) and suspects["score"].is_monotonic_decreasing
+    assert (suspects["given_label"] == given[suspects["item"]] + 1).all()
+    assert (suspects["suggested_label"] == clean[suspects["item"]] + 1).mean() > 0.95
+    assert average_precision_score((given != clean)[suspects["item"]], suspects["score"]) > 0.95
+
+    new, truth, _ = blobs([100] * 3, T, seed=1)
+    model = nb.load(tmp_path)
+    assert model.classes == [1, 2, 3] and (model.predict(new) == truth + 1).mean() > 0.95
+    assert (model.predict_proba(new) == result.model.predict_proba(new)).all()
+    assert (x == before).all() and torch.equal(state, torch.get_rng_state())
+    with pytest.raises(nb.InputError, match=r"fitted on features: pass an \(N, 6\) array"):
+        model.predict("photo.jpg")
+
+
+def test_a_class_twenty_times_rarer_is_learnt():
+    x, _, given = blobs([1000, 50], nb.noise.transition("symmetric", 0.1, 2))
+    new, truth, _ = blobs([100, 100], np.eye(2), seed=1)
+    result = nb.fit((x, given))
+    predicted = result.model.predict(new)
+    assert result.noise_rate == pytest.approx(0.1, abs=0.03) and not result.warnings
+    assert (predicted == truth)[:100].mean() > 0.97 and (predicted == truth)[100:].mean() > 0.8
+
+
+def test_noise_that_does_not_preserve_the_class_is_warned_of():
+    x, _, given = blobs([300] * 3, [[0.35, 0, 0], [0.65, 1, 0], [0, 0, 1]])
+    with pytest.warns(UserWarning) as warned:
+        nb.fit((x, np.array(["cat", "dog", "fox"])[given]), losses="ce+b")
+    assert "not to be class-preserving: items of 'cat' are labelled 'dog'" in str(warned[0].message)
+
+
+def test_a_score_is_the_margin_of_the_strongest_rival():
+    q = np.array([[0.7, 0.2, 0.1], [0.7, 0.2, 0.1]])
+    assert learning.suspicion(np.array([0, 2]), q) == pytest.approx([0.25, 0.8])
+
+
+def photos(root, colours, count=8):
+    rng = np.random.default_rng(0)
+    for name, colour in colours.items():
+        (root / name).mkdir(parents=True)
+        for k in range(count):
+            pixels = np.clip(rng.normal(colour, 20, (20 + k, 30, 3)), 0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(root / name / f"{k}.png")
+
+
+def test_the_notebook_reports_on_a_folder_and_keeps_its_names_as_text(python, root, tmp_path):
+    script, formula = "<script>alert(1)", "=SUM($A$1_^)"
+    photos(tmp_path / "@pets", {script: (200, 30, 30), formula: (30, 30, 200)})
+    (tmp_path / "@pets" / script / "0.png").rename(tmp_path / "@pets" / formula / "<b>red.png")
+    whole = (tmp_path / "@pets" / script / "1.png").read_bytes()
+    (tmp_path / "@pets" / script / "cut.png").write_bytes(whole[:200])
+    passed = ["-p", "data", "@pets", "-p", "out", "result", "-p", "backbone", "pixels", "-p", "side", "4"]
+    done = python("-m", "papermill", root / "notebooks" / "your_data.ipynb", "report.ipynb", *passed)
+    assert done.returncode == 0, done.stderr
+
+    suspects, skipped = (
+        list(csv.reader((tmp_path / "result" / name).read_text().splitlines())) for name in saving.FILES[:2]
+    )
+    assert suspects[1][:3] == [f"'@pets/{formula}/<b>red.png", f"'{formula}", script] and len(suspects) == 17
+    assert skipped[1][0].endswith("cut.png") and "truncated" in skipped[1][2]
+    cells = nbformat.read(tmp_path / "report.ipynb", 4).cells
+    shown = [output["data"] for cell in cells for output in cell.get("outputs", ()) if "data" in output]
+    page = MarkdownIt().enable("table").render("\n\n".join(data["text/markdown"] for data in shown))
+    assert "&lt;script&gt;alert(1)" in page and "<script" not in page and "<b>" not in page and "cut.png" in page
+    assert sum("image/png" in data for data in shown) == 2
+
+    model, blue = nb.load(tmp_path / "result"), tmp_path / "@pets" / formula
+    assert model.predict(blue).value_counts().to_dict() == {formula: 8, script: 1}
+    assert list(model.predict(blue / "0.png")) == list(model.predict([Image.open(blue / "0.png")])) == [formula]
+    with pytest.raises(nb.InputError, match=r"cannot read .*cut\.png"):
+        model.predict([tmp_path / "@pets" / script / "cut.png"])
+
+
+def test_a_backbone_from_a_local_file_is_saved_with_the_model(tmp_path, monkeypatch):
+    import timm
+
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_resnet").state_dict(), weights := tmp_path / "mine.safetensors")
+    monkeypatch.setattr("timm.models._builder.load_state_dict_from_hf", None)  # a download would fail
+    photos(tmp_path / "photos", {"red": (200, 30, 30), "blue": (30, 30, 200)})
+    result = nb.fit(
+        tmp_path / "photos", tmp_path / "out", backbone="test_resnet", weights=weights, side=32, losses="ce"
+    )
+    with pytest.raises(nb.InputError, match="name the backbone that they belong to"):
+        Backbone("resnet18", 32, weights)
+    weights.unlink()
+    found = nb.load(tmp_path / "out").predict_proba(tmp_path / "photos")
+    assert found.equals(result.model.predict_proba(tmp_path / "photos"))
+    assert list(found.idxmax(axis=1)) == ["blue"] * 8 + ["red"] * 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["resnet18.a1_in1"], "did you mean 'resnet18.a1_in1k'"),
+        (["resnet19"], "unknown backbone"),
+        (["resnet18", 64, __file__], "others are pickles"),
+    ],
+)
+def test_a_bad_backbone_is_refused(arguments, message):
+    with pytest.raises(nb.InputError, match=message):
+        Backbone(*arguments)
+
+
+def test_the_output_may_not_touch_the_input(tmp_path):
+    (tmp_path / "suspects.csv").write_text("mine")
+    for data, out in ((tmp_path, tmp_path / "out"), (tmp_path / "suspects.csv", tmp_path)):
+        with pytest.raises(nb.InputError, match="which is an input"):
+            nb.fit(data, out)
+    with pytest.raises(nb.InputError, match="cannot write"):
+        nb.fit("photos", tmp_path / "suspects.csv" / "out")
+
+
+@pytest.mark.parametrize(("method", "failing"), [("write_bytes", 1), *(("replace", k) for k in range(4))])
+def test_a_failed_save_leaves_the_earlier_result_whole(tmp_path, monkeypatch, method, failing):
+    saving.save(tmp_path, {"a": b"old", "b": b"old"})
+    real, calls = getattr(Path, method), iter(range(99))
+
+    def faulty(*arguments):
+        if next(calls) == failing:
+            raise OSError(28, "No space left on device")
+        return real(*arguments)
+
+    monkeypatch.setattr(Path, method, faulty)
+    with pytest.raises(nb.InputError, match="No space"):
+        saving.save(tmp_path, {"a": b"new", "b": b"new"})
+    assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"old", "b": b"old"}
+
+
+def test_a_model_of_format_1_predicts_as_it_did():
+    expected = json.loads((FORMAT_1 / "expected.json").read_text())
+    model = nb.load(FORMAT_1)
+    assert model.classes == expected["classes"]
+    assert model.predict_proba(np.uint8(expected["images"])) == pytest.approx(
+        np.array(expected["probabilities"]), abs=1e-5
+    )
+
+
+def test_a_damaged_or_newer_model_is_refused(tmp_path):
+    with pytest.raises(nb.InputError, match="there is no"):
+        nb.load(tmp_path)
+    (file := tmp_path / "model.safetensors").write_bytes((FORMAT_1 / file.name).read_bytes()[:-9])
+    with pytest.raises(nb.InputError, match="not a whole"):
+        nb.load(tmp_path)
+    save_file(load_file(FORMAT_1 / file.name), file, {"noisebound": '{"format": 2}'})
+    with pytest.raises(nb.InputError, match="newer"):
+        nb.load(tmp_path)
