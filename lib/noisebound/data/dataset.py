@@ -57,14 +57,18 @@ class Dataset:
         content.update(self.labels.data)
         return content.hexdigest()
 
+    def rows(self, classes: int | None = None, size: int | None = None) -> np.ndarray:
+        """The rows that `cut` keeps, in order."""
+        if classes is not None and whole(classes, "classes", least=2) > len(self.classes):
+            raise InputError(f"{self.name} has {len(self.classes)} classes, so classes cannot be {classes}")
+        rows = np.flatnonzero(self.labels < (classes or len(self.classes)))
+        return np.sort(np.random.default_rng(0).permutation(rows)[:size])
+
     def cut(self, classes: int | None = None, size: int | None = None) -> "Dataset":
         """Keep the first `classes` classes, and then a fixed random sample of `size` rows."""
         if classes is None and size is None:
             return self
-        if classes is not None and whole(classes, "classes", least=2) > len(self.classes):
-            raise InputError(f"{self.name} has {len(self.classes)} classes, so classes cannot be {classes}")
-        rows = np.flatnonzero(self.labels < (classes or len(self.classes)))
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:size])
+        rows = self.rows(classes, size)
         num_test = int((rows >= len(self.labels) - self.num_test).sum())
         names = self.classes[:classes]
         return Dataset(self.name, self.inputs[rows], self.labels[rows], names, num_test, self.photos, self.noisy)

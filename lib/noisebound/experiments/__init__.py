@@ -3,7 +3,7 @@
 from noisebound.experiments.description import Run, grid
 from noisebound.experiments.execute import check, run
 from noisebound.experiments.profiles import PROFILES, Settings, settings
-from noisebound.experiments.records import export, recordings
+from noisebound.experiments.records import export, export_measurements, measurements, recordings
 from noisebound.experiments.results import arrays, outcomes, split_of, stored
 
 __all__ = [
@@ -13,7 +13,9 @@ __all__ = [
     "arrays",
     "check",
     "export",
+    "export_measurements",
     "grid",
+    "measurements",
     "outcomes",
     "recordings",
     "run",

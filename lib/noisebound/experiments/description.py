@@ -10,7 +10,7 @@ import numpy as np
 
 from noisebound import noise as noise_models
 from noisebound._checks import InputError, number, one_of, share, whole
-from noisebound.data import AUGMENTATIONS, Dataset
+from noisebound.data import AUGMENTATIONS, Dataset, human
 from noisebound.losses import Loss
 from noisebound.training.loop import OPTIMISERS
 
@@ -87,10 +87,12 @@ FIELDS = tuple(f.name for f in fields(Run))
 
 
 def matrix_of(model: Any, rate: float, c: int) -> np.ndarray | None:
-    """T for a run's `noise` or `assumed_noise`. None for instance-dependent noise, which has no matrix."""
+    """T for a run's `noise` or `assumed_noise`. None for instance-dependent noise, people's included."""
     if isinstance(model, tuple):
         return noise_models.as_transition(model, c)
-    return None if callable(model) or model in INSTANCE_NOISE else noise_models.transition(model, rate, c)
+    if callable(model) or model in INSTANCE_NOISE or model in human.NOISES:
+        return None
+    return noise_models.transition(model, rate, c)
 
 
 def _label(value: Any) -> Any:
@@ -108,7 +110,7 @@ def _label(value: Any) -> Any:
 
 def _noise(value: Any, name: str) -> Any:
     if isinstance(value, str):
-        return one_of(value, NOISES, "noise model")
+        return one_of(value, (*NOISES, *human.NOISES) if name == "noise" else NOISES, "noise model")
     return value if callable(value) else tuple(map(tuple, noise_models.as_transition(value).tolist()))
 
 

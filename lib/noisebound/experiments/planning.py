@@ -27,6 +27,7 @@ class Noised(NamedTuple):
     split: data.Split
     expected_rate: float
     digest: str
+    measured: np.ndarray | None = None  # the transition matrix of people's labels
 
 
 class Network(NamedTuple):
@@ -51,7 +52,9 @@ class Planner:
         """Raises `InputError` for anything that would stop this run."""
         labels, run = run.labels(), run.resolved()
         device = self._once(run.precision, lambda: self.choose_device(self.device, run.precision))
-        split, expected_rate, digest = self.noised(run)
+        split, expected_rate, digest, measured = self.noised(run)
+        assumes = run.assumed_noise is not None or run.assumed_rate is not None
+        told = run if measured is None or assumes else run.but(assumed_noise=measured)
         shape, c = split.dataset.inputs.shape[1:], len(split.dataset.classes)
         augment = run.augment or ("crop_flip" if split.dataset.photos else "none")
         if augment != "none" and len(shape) != 3:
@@ -60,7 +63,7 @@ class Planner:
             raise InputError("augment='strong' needs grey or RGB images of uint8: convert them, or use 'crop_flip'")
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(run.seed)
-            method, loss, told_rate = objectives.build(run, split, expected_rate)
+            method, loss, told_rate = objectives.build(told, split, expected_rate)
             behaviour = objectives.behaviour(loss, c, len(split.train))
             network = self._once((run.model, shape, c), lambda: _network(run.model, shape, c))
 
@@ -97,15 +100,19 @@ class Planner:
         """Depends on the data, noise and seed alone, so runs that differ in their loss share it."""
         how = run.noise, run.rate, run.validation, run.test, run.drop_wrong, run.seed
         dataset, digest = self._data(run)
-        return self._once((dataset, how), lambda: _noised(run, dataset, digest))
+        make = _relabelled if isinstance(run.noise, str) and run.noise in data.human.NOISES else _noised
+        return self._once((dataset, how), lambda: make(run, dataset, digest))
 
     def _data(self, run: Run) -> tuple[data.Dataset, str]:
         return self._once((run.dataset, run.classes, run.subset), lambda: _dataset(run))
 
 
+def _whole(run: Run) -> data.Dataset:
+    return run.dataset if isinstance(run.dataset, data.Dataset) else data.load(run.dataset)
+
+
 def _dataset(run: Run) -> tuple[data.Dataset, str]:
-    whole = run.dataset if isinstance(run.dataset, data.Dataset) else data.load(run.dataset)
-    dataset = whole.cut(run.classes, run.subset)
+    dataset = _whole(run).cut(run.classes, run.subset)
     return dataset, dataset.digest()
 
 
@@ -120,14 +127,33 @@ def _noised(run: Run, dataset: data.Dataset, digest: str) -> Noised:
         chances = np.asarray(model(dataset.inputs, clean, run.rate, c, run.seed))
         if chances.shape != (len(clean), c):
             raise InputError(f"a noise function returns {(len(clean), c)} probabilities, not {chances.shape}")
-    split = data.split(dataset, noise.draw(chances, run.seed), run.validation, run.test, run.seed)
-    if run.drop_wrong:
-        correct = split.train[(split.given == clean)[split.train]]
-        if not len(correct):
-            raise InputError("drop_wrong leaves nothing to train on: lower the rate")
-        split = data.Split(dataset, correct, split.validation, split.test, split.given)
+    split = _split(run, dataset, noise.draw(chances, run.seed))
     expected_rate = round(float(1 - chances[np.arange(len(clean)), clean].mean()), 9)
     return Noised(split, expected_rate, Fingerprint((digest, split.given, split.train, split.test)).hex)
+
+
+def _relabelled(run: Run, dataset: data.Dataset, digest: str) -> Noised:
+    """People's labels in place of drawn ones. Their matrix and rate are measured before any `subset` is taken."""
+    if run.rate:
+        raise InputError(f"{run.noise} has a rate of its own: leave rate out, or give assumed_rate to tell the loss")
+    if run.classes or run.test is not None:
+        raise InputError(f"{run.noise} labels the publisher's training set in ten classes: leave classes and test out")
+    whole = _whole(run)
+    labels = data.human.labels(whole)[run.noise]
+    clean, test = np.split(whole.labels, [len(labels)])
+    split = _split(run, dataset, np.concatenate([labels, test])[whole.rows(size=run.subset)])
+    T, rate = data.human.transition(whole, labels), round(float((labels != clean).mean()), 9)
+    return Noised(split, rate, Fingerprint((digest, split.given, split.train, split.test, T)).hex, T)
+
+
+def _split(run: Run, dataset: data.Dataset, noisy: np.ndarray) -> data.Split:
+    split = data.split(dataset, noisy, run.validation, run.test, run.seed)
+    if not run.drop_wrong:
+        return split
+    correct = split.train[(split.given == dataset.labels)[split.train]]
+    if not len(correct):
+        raise InputError("drop_wrong leaves nothing to train on: lower the rate")
+    return data.Split(dataset, correct, split.validation, split.test, split.given)
 
 
 def _network(model: Any, shape: tuple[int, ...], c: int) -> Network:

@@ -54,6 +54,29 @@ def recordings(folder: str | Path | None = None) -> dict[str, Recording]:
     return {path.stem: _read(path) for path in sorted(folder.glob("[!.]*.jsonl"))}
 
 
+def export_measurements(values: dict[str, Any], path: str | Path) -> None:
+    """Write plain numbers that a chapter measured on data which a reader may lack, one entry a line."""
+    entries = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in {"format": FORMAT, **values}.items())
+    if Path(path).suffix != ".json":
+        raise InputError(f"measurements are written to a name that ends in .json, not to {path}")
+    try:
+        write_whole(Path(path), ("{\n" + ",\n".join(entries) + "\n}\n").encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path} ({error.strerror}): choose another place") from None
+
+
+def measurements(name: str, folder: str | Path | None = None) -> dict[str, Any]:
+    """What `export_measurements` wrote to `NAME.json` in a folder. By default, the book's own."""
+    path = (book_folder() / "book" / "records" if folder is None else Path(folder)) / f"{name}.json"
+    try:
+        values = json.loads(path.read_bytes())
+        if (version := values.pop("format")) <= FORMAT:
+            return values
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        raise InputError(f"{path} is missing or is not a whole file of measurements: export it again") from None
+    raise InputError(f"{path} has format {version}, newer than this noisebound reads: upgrade noisebound")
+
+
 def _read(path: Path) -> Recording:
     try:
         header, *records = (json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip())

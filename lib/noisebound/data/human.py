@@ -1,0 +1,95 @@
+"""Labels that people gave to CIFAR-10, read from their publishers' files in `$NOISEBOUND_DATA`. Never downloaded.
+
+CIFAR-10N (Wei et al., ICLR 2022; CC BY-NC 4.0) relabels the training images, and CIFAR-10H (Peterson et al.,
+ICCV 2019; CC BY-NC-SA 4.0) holds about 50 votes on each test image. Crowd workers gave both.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from noisebound._checks import InputError
+from noisebound._files import folder
+from noisebound.data.dataset import Dataset
+from noisebound.data.sources import TORCHVISION
+from noisebound.noise.labels import as_labels
+
+LABELS, VOTES = "CIFAR-10_human.pt", "cifar10h-counts.npy"
+PUBLISHERS = {LABELS: "github.com/UCSC-REAL/cifar-10-100n", VOTES: "github.com/jcpeterson/cifar-10h"}
+NOISES = {  # our name for each set of labels, and its key in the file
+    "human_aggregate": "aggre_label",
+    "human_random1": "random_label1",
+    "human_random2": "random_label2",
+    "human_random3": "random_label3",
+    "human_worst": "worse_label",
+}
+
+
+def missing() -> dict[str, str]:
+    """Whichever of CIFAR-10 and the two files of labels `$NOISEBOUND_DATA` lacks, and who publishes each."""
+    needed = {TORCHVISION["cifar10"].place: "www.cs.toronto.edu/~kriz/cifar.html", **PUBLISHERS}
+    return {name: publisher for name, publisher in needed.items() if not (folder("data") / name).exists()}
+
+
+def labels(dataset: Dataset) -> dict[str, np.ndarray]:
+    """CIFAR-10N's sets of labels by name, for the training rows of `dataset`: all of CIFAR-10, or its features."""
+    clean, *sets = _read(LABELS, _label_sets)
+    if len(dataset.classes) != 10 or not np.array_equal(
+        clean, dataset.labels[: len(dataset.labels) - dataset.num_test]
+    ):
+        raise _mismatch(LABELS, dataset)
+    return dict(zip(NOISES, sets, strict=True))
+
+
+def votes(dataset: Dataset) -> np.ndarray:
+    """CIFAR-10H's counts of votes: a row for each test row of `dataset`, and a column a class."""
+    counts, clean = _read(VOTES, _counts), dataset.labels[len(dataset.labels) - dataset.num_test :]
+    # The file holds no clean labels to compare, but in any other order the votes would agree only by chance.
+    if counts.shape != (len(clean), len(dataset.classes)) or (counts.argmax(1) == clean).mean() < 0.5:
+        raise _mismatch(VOTES, dataset)
+    return counts
+
+
+def transition(dataset: Dataset, noisy: np.ndarray) -> np.ndarray:
+    """The measured T of one set from `labels(dataset)`."""
+    counts = np.zeros((len(dataset.classes),) * 2)
+    np.add.at(counts, (noisy, dataset.labels[: len(noisy)]), 1)
+    return counts / counts.sum(0)
+
+
+def _label_sets(path: Path) -> np.ndarray:
+    """The file is a pickle of NumPy arrays, so only what rebuilds an array of integers may run."""
+    rebuild = np.empty(0).__reduce__()[0]
+    allowed: list[Any] = [np.ndarray, np.dtype, np.dtypes.Int64DType]
+    allowed += [(rebuild, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")]
+    with torch.serialization.safe_globals(allowed):
+        content = torch.load(path, weights_only=True)
+    return as_labels(np.stack([content[key] for key in ("clean_label", *NOISES.values())]), 10)
+
+
+def _counts(path: Path) -> np.ndarray:
+    counts = np.load(path, allow_pickle=False).astype(np.int64, casting="same_kind")
+    if counts.ndim != 2 or counts.min() < 0 or not counts.sum(1).all():
+        raise ValueError("not counts of votes")
+    return counts
+
+
+def _read(name: str, reader: Callable[[Path], np.ndarray]) -> np.ndarray:
+    path = folder("data") / name
+    fix = f"download data/{name} from {PUBLISHERS[name]} into {path.parent}"
+    try:
+        return reader(path)
+    except FileNotFoundError:
+        raise InputError(f"{name} is missing: {fix}, or set NOISEBOUND_DATA to the folder that holds it") from None
+    except Exception as error:  # a cut or foreign file fails in many ways, and torch's message advises unsafe loading
+        raise InputError(f"{path} cannot be read as the publisher's file ({type(error).__name__}): {fix}") from None
+
+
+def _mismatch(name: str, dataset: Dataset) -> InputError:
+    return InputError(
+        f"{name} does not match the labels of {dataset.name}: "
+        "use cifar10 or its features, whole and in the publisher's order (a Run's subset may then cut it)"
+    )
