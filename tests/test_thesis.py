@@ -4,13 +4,14 @@ import pandas as pd
 import pytest
 import torch
 import trees
+from test_human import people
 
 from noisebound import experiments, report
 from noisebound.cli import main, sweep
 
 TRAINING = [
     "robustness", "risk_bounding", "early_stopping", "noise_tolerance", "forward_vs_backward", "label_confidence",
-    "comparison",
+    "comparison", "human_noise",
 ]  # fmt: skip
 OPT_IN = [("risk_bounding", "tiny_imagenet"), ("risk_bounding", "animal10n")]
 OPT_IN += [("label_confidence", "webvision"), ("label_confidence", "clothing1m")]
@@ -20,6 +21,7 @@ GRIDS = [(chapter, None) for chapter in TRAINING] + OPT_IN
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     trees.everything(root := tmp_path_factory.mktemp("data"))
+    people(root)
     return root
 
 
@@ -31,8 +33,12 @@ def environment(stand_ins, monkeypatch, root):
     monkeypatch.chdir(root)
 
 
+def thesis(dataset):
+    return {"profile": "thesis"} | ({"dataset": dataset} if dataset else {})
+
+
 def declared(chapter, dataset=None, **parameters):
-    steps = sweep.cells(chapter, {"profile": "thesis", "dataset": dataset, **parameters})
+    steps = sweep.cells(chapter, thesis(dataset) | parameters)
     return next(settings for settings in steps if settings.table)
 
 
@@ -85,7 +91,7 @@ def test_every_page_reaches_its_end_under_the_thesis_profile(chapter, dataset):
             torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten(), torch.nn.Linear(4 * shape[0], classes)
         )
 
-    small = {"profile": "thesis", "dataset": dataset, "seeds": 0, "epochs": 2, "model": tiny, "subset": 120}
+    small = thesis(dataset) | {"seeds": 0, "epochs": 2, "model": tiny, "subset": 120}
     *_, settings = sweep.cells(chapter, small)
     assert len(settings.used) >= len(settings.table) / 2
 

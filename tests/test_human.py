@@ -1,0 +1,216 @@
+"""CIFAR-10N and CIFAR-10H: the readers, people's labels in a run, and both paths through their chapter."""
+
+import json
+import os
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from noisebound import InputError, data, experiments, losses, noise, report
+from noisebound.cli import main, sweep
+from noisebound.data import human
+from noisebound.experiments import Run
+from noisebound.experiments.planning import Planner
+
+LABELS = np.arange(1200) % 10  # as in trees.everything: 1,000 to train on and 200 to test on
+PHOTOS = data.Dataset("cifar10", np.arange(1200.0)[:, None], LABELS, "abcdefghij", 200)  # an input is its row number
+
+
+def people(root):
+    """Both files in their publishers' layouts. In each set, the first so many labels move on by one class."""
+    clean = LABELS[:1000]
+    keys = ["clean_label", "aggre_label", "random_label1", "random_label2", "random_label3", "worse_label"]
+    moved = zip(keys, [0, 100, 200, 300, 400, 450], strict=True)
+    torch.save({key: (clean + (np.arange(1000) < count)) % 10 for key, count in moved}, root / human.LABELS)
+    votes = 50 * np.eye(10, dtype=int)[LABELS[1000:]]
+    votes[3, [3, 5]] = 30, 20  # a cat that some call a dog
+    votes[2, [2, 0]] = 30, 20  # a bird that some call an aeroplane
+    votes[6, [6, 7]] = 25, 25
+    np.save(root / human.VOTES, votes)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("NOISEBOUND_DATA", str(tmp_path))
+    monkeypatch.setenv("NOISEBOUND_WORKERS", "1")
+    people(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def page(monkeypatch, root):
+    """Run the chapter, and return its settings and all that it says."""
+    monkeypatch.chdir(root)
+    made, output = [], report.output.Output
+    original = output.__init__
+
+    def keeping(self, *arguments, **keywords):
+        original(self, *arguments, **keywords)
+        made.append(self.details["caption"] if self.png else self.markdown)
+
+    monkeypatch.setattr(output, "__init__", keeping)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda self, buffer, **_: buffer.write(b"picture"))
+
+    def run(**parameters):
+        made.clear()
+        steps = sweep.cells("human_noise", parameters)
+        *_, settings = steps
+        return settings, "\n".join(made)
+
+    return run
+
+
+def test_the_sets_are_read_by_name_and_their_matrix_has_clean_classes_in_columns(folder):
+    sets = human.labels(PHOTOS)
+    assert {name: (noisy != LABELS[:1000]).sum() for name, noisy in sets.items()} == {
+        "human_aggregate": 100, "human_random1": 200, "human_random2": 300, "human_random3": 400, "human_worst": 450,
+    }  # fmt: skip
+    assert np.allclose(human.transition(PHOTOS, sets["human_random1"]), noise.transition("circular", 0.2, 10))
+    assert human.votes(PHOTOS)[3, 5] == 20 and list(human.missing()) == ["cifar-10-batches-py"]
+
+
+@pytest.mark.parametrize(("read", "name"), [(human.labels, human.LABELS), (human.votes, human.VOTES)])
+def test_a_missing_broken_or_mismatched_file_is_named_with_its_fix(folder, read, name):
+    for other in (replace(PHOTOS, labels=np.roll(LABELS, 1)), PHOTOS.cut(size=500)):
+        with pytest.raises(InputError, match="does not match the labels of cifar10"):
+            read(other)
+    path = folder / name
+    for content in (path.read_bytes()[:200], b"<!DOCTYPE html>", b"", None):
+        path.unlink() if content is None else path.write_bytes(content)
+        with pytest.raises(InputError, match="is missing" if content is None else "cannot be read") as caught:
+            read(PHOTOS)
+        message = str(caught.value)
+        assert f"download data/{name} from github.com/" in message and str(folder) in message and "\n" not in message
+
+
+def test_a_file_that_holds_more_than_arrays_is_refused_without_running_it(folder):
+    class Other:
+        def __reduce__(self):
+            return os.mkdir, (str(folder / "ran"),)
+
+    torch.save({"clean_label": Other()}, folder / human.LABELS)
+    (folder / human.VOTES).write_bytes(pickle.dumps(Other()))
+    for read in (human.labels, human.votes):
+        with pytest.raises(InputError, match="cannot be read"):
+            read(PHOTOS)
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize("subset", [None, 300])
+def test_each_image_keeps_its_own_label_whatever_the_subset_and_seed(folder, subset):
+    for seed in (0, 1):
+        split = experiments.split_of(Run(dataset=PHOTOS, noise="human_random1", subset=subset, seed=seed))
+        rows = split.dataset.inputs[:, 0].astype(int)
+        assert (split.given == (rows + (rows < 200)) % 10).all() and len(rows) == (subset or 1200)
+        assert (rows[split.test] >= 1000).all() and (rows[split.train] < 1000).all()
+    assert experiments.split_of(Run(dataset=PHOTOS, noise="human_worst", drop_wrong=True)).realised_rate == 0
+
+
+def test_losses_are_told_the_measured_noise_unless_the_run_assumes_another(folder):
+    def told(**fields):
+        job = Planner("cpu").job(Run(dataset=PHOTOS, noise="human_random2", subset=300, **fields))
+        return job.labels, job.code[2]
+
+    labels, _ = told(loss="ce+b")
+    assert labels["told_rate"] == 0.3 and labels["bound"] == pytest.approx(losses.noise_bound("ce", 0.3, 10))
+    for fields, model, rate in [
+        ({}, "circular", 0.3),
+        ({"assumed_rate": 0.1}, "symmetric", 0.1),
+        ({"assumed_noise": "symmetric"}, "symmetric", 0.3),
+    ]:
+        assert np.allclose(told(loss="fce", **fields)[1].parts.sum(0), noise.transition(model, rate, 10))
+
+
+def test_the_key_follows_the_file(folder):
+    run = Run(dataset=PHOTOS, noise="human_worst")
+    before = Planner("cpu").job(run).key
+    sets = dict.fromkeys(("clean_label", *human.NOISES.values()), LABELS[:1000])
+    torch.save(sets, folder / human.LABELS)
+    assert Planner("cpu").job(run).key != before
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"rate": 0.4}, "rate of its own"),
+        ({"classes": 3}, "leave classes and test out"),
+        ({"test": 0.2}, "leave classes and test out"),
+        ({"dataset": replace(PHOTOS, name="digits", num_test=0)}, "does not match the labels of digits: use cifar10"),
+        ({"noise": "human_worse"}, "did you mean 'human_worst'"),
+        ({"assumed_noise": "human_worst"}, "unknown noise model"),
+    ],
+)
+def test_what_cannot_go_with_peoples_labels_is_refused(folder, fields, message):
+    with pytest.raises(InputError, match=message):
+        experiments.check(Run(**{"dataset": PHOTOS, "noise": "human_worst", **fields}))
+
+
+def test_measurements_come_back_and_bad_files_are_refused(tmp_path):
+    experiments.export_measurements({"rates": {"a": 0.1}}, path := tmp_path / "mine.json")
+    assert experiments.measurements("mine", tmp_path) == {"rates": {"a": 0.1}}
+    for content, message in (('{"format": 2}', "upgrade noisebound"), ('{"form', "export it again"), ("[]", "again")):
+        path.write_text(content)
+        with pytest.raises(InputError, match=message):
+            experiments.measurements("mine", tmp_path)
+    with pytest.raises(InputError, match="a name that ends in"):
+        experiments.export_measurements({}, tmp_path / "runs.jsonl")
+
+
+def test_without_the_data_the_chapter_shows_its_records_and_says_so(folder, page, monkeypatch, store, capsys):
+    monkeypatch.setattr(data, "load", lambda name: pytest.fail("it would have downloaded CIFAR-10"))
+    assert main(["sweep", "human_noise", "--profile", "thesis"]) == 2
+    assert "cifar-10-batches-py (from www.cs.toronto.edu" in capsys.readouterr().err
+    settings = experiments.settings  # as under papermill, where nothing marks a sweep
+    monkeypatch.setattr(experiments, "settings", lambda names: settings(unswept(names)))
+    _, text = page(epochs=3, profile="thesis")
+    assert "made from the book's records" in text and "had no effect:** profile, epochs." in text
+    assert "worst, people" in text and "*Measured:*" in text and not store.exists()
+    captions = [line for line in text.splitlines() if "Ours:" in line]
+    assert len(captions) == 5 and all("not comparable with published" in line for line in captions)
+    with pytest.raises(InputError, match="this needs cifar-10-batches-py"):
+        page(recorded=False)
+
+
+def unswept(names):
+    return {name: value for name, value in names.items() if name != "__sweep__"}
+
+
+def test_with_the_data_the_laptop_profile_measures_and_trains_on_features(folder, page, monkeypatch):
+    (folder / "cifar-10-batches-py").mkdir()
+    monkeypatch.setattr(data, "load", lambda name: PHOTOS)
+    features = replace(PHOTOS, name="cifar10_features", inputs=np.eye(10)[LABELS])
+    monkeypatch.setattr(data, "features", lambda dataset, device: features)
+    with pytest.raises(InputError, match="noises takes human_aggregate"):
+        page(noises="symmetric")
+    saved = folder / "mine.json"
+    settings, text = page(seeds=0, epochs=2, noises="human_random2", losses="confidence", save_measurements=str(saved))
+    real, twin = settings.table
+    assert real.dataset is features and np.allclose(twin.noise, noise.transition("circular", 0.3, 10))
+    assert "records" not in text and "Features have no second view" in text and "not comparable" in text
+    facts = experiments.measurements("mine", folder)
+    assert facts["people"]["three"] == [600, 100, 100, 200] and facts["votes"]["tied"] == 1
+    independent = 1000 * 0.2 * 0.3 * 0.4
+    assert np.mean([draw["three"][3] for draw in facts["shuffled"]]) == pytest.approx(independent, abs=4)
+    # The bird is lost from a rate of 1/6, where 0.6(1 − η) = 0.4 + 0.6η. Cat and dog swap, so they hold until 1/2.
+    flips = facts["surviving"]["CIFAR-10's flips"]
+    assert [flips[rate] for rate in ("10%", "20%", "45%")] == pytest.approx([100, 100 * 198 / 199, 100 * 198 / 199])
+
+
+def test_the_real_files_give_the_published_rates_and_the_books_measurements(real_data, page, tmp_path, root):
+    for place in ("cifar-10-batches-py", human.LABELS, human.VOTES):
+        real_data(place)
+    saved = tmp_path / "now.json"
+    steps = sweep.cells("human_noise", {"profile": "smoke", "save_measurements": str(saved)})
+    settings = next(found for found in steps if found.table)
+    now, recorded = (
+        json.loads(path.read_bytes(), parse_float=lambda text: round(float(text), 9))
+        for path in (saved, root / "book" / "records" / "human_noise.json")
+    )
+    assert [round(100 * rate, 2) for rate in now["rates"].values()] == [9.01, 17.23, 18.12, 17.64, 40.21]
+    del now["shuffled"], recorded["shuffled"]  # NumPy may change its random streams
+    assert now == recorded, "record the chapter again: docs/noise.md has the command"
+    curves = experiments.run(settings.table[0].but(noise="human_worst"))
+    assert curves["told_rate"][0] == 0.40208 and 0.3 < curves["realised_rate"][0] < 0.5
