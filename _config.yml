@@ -12,7 +12,7 @@ html:
   home_page_in_navbar: true
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx-mathjax-offline, noisebound.cli.sphinx]
+  extra_extensions: [sphinx-mathjax-offline, noisebound.cli.sphinx, noisebound.cli.api_page, noisebound.cli.downloads]
   config:
     html_static_path: [book/_static]
     html_css_files: [book.css]
@@ -22,5 +22,8 @@ sphinx:
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     myst_heading_anchors: 3
+    add_module_names: false
+    toc_object_entries_show_parents: hide
+    bibtex_default_style: plain
     nb_merge_streams: true
     nb_output_stderr: remove

@@ -13,8 +13,14 @@ parts:
     chapters:
       - file: book/chapters/label_confidence
       - file: book/chapters/comparison
+  - caption: Make it yours
+    chapters:
+      - file: book/adapting
+      - file: book/own_loop
   - caption: Reference
     chapters:
       - file: book/chapters/replications
       - file: book/chapters/errata
+      - file: book/notation
+      - file: book/api
       - file: book/references

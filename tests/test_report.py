@@ -1,12 +1,18 @@
+import csv
 import math
 import re
+import shutil
 
+import nbformat
 import pandas as pd
 import pytest
+from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from scipy import stats
 
 from noisebound import InputError, report
+from noisebound._spreadsheets import spreadsheet_text
+from noisebound.cli import main
 
 
 def test_an_estimate_is_the_t_interval():
@@ -56,3 +62,42 @@ def test_the_published_tables_recount_as_the_reference_does(golden):
     gains = pd.concat([wide[f"{name}+b"] - wide[name] for name in ("fce", "gce", "sce", "ce", "cep")])
     counts = {"win": (gains > 0).sum(), "tie": (gains == 0).sum(), "loss": (gains < 0).sum(), "n": len(gains)}
     assert wide.shape == (20, 19) and counts == golden["recounts"]["bound_all"]
+
+
+@pytest.mark.parametrize("text", ["=SUM(A1:A2)", "@A1", "+A1", "-2+3", " =1", "\t1", "\r1", "-1\n=2", "-inf"])
+def test_a_formula_stays_text_in_a_spreadsheet(text):
+    assert spreadsheet_text(text) == f"'{text}"
+
+
+@pytest.mark.parametrize("text", ["", "-3", "-0.25", "-.5", "+1.5", "-1e-05", "-4%", "a=b", "85.9 ± 1.2"])
+def test_numbers_and_plain_text_are_left_alone_in_a_spreadsheet(text):
+    assert spreadsheet_text(text) == text
+
+
+def test_users_text_stays_text_in_the_built_book_and_its_csv(root, tmp_path):
+    texts = [
+        "<script>alert(1)</script>", "<img src=x> &amp; <!-- api -->", "a|b *c* `d` [e](f) {ref}`g` \\",
+        "$1 and $2", "https://example.org", "a--b 'c', \"d\"...", "# é 猫", "~~~~", "1.0 ± 0.2",
+    ]  # fmt: skip
+    frame = pd.DataFrame({"=name": [*texts, "=SUM(A1:A2)", -1.5, "−2"]})
+    caption = " ".join(map(report.escape, texts[:4]))
+    data, metadata = report.table(frame, caption, "tab-mine", digits=1)._repr_mimebundle_()
+    output = nbformat.v4.new_output("display_data", data, metadata=metadata)
+    cells = [nbformat.v4.new_markdown_cell("# Mine"), nbformat.v4.new_code_cell("table", outputs=[output])]
+    for folder in ("nbsrc", "book/_static"):
+        (tmp_path / folder).mkdir(parents=True)
+    for file in ("_config.yml", "book/references.bib"):
+        shutil.copyfile(root / file, tmp_path / file)
+    (tmp_path / "_toc.yml").write_text("{format: jb-book, root: index, parts: [{chapters: [{file: mine}]}]}")
+    (tmp_path / "index.md").write_text("# Front")
+    notebook = nbformat.v4.new_notebook(cells=cells, metadata={"language_info": {"name": "python"}})
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    assert main(["html", "--folder", str(tmp_path)]) == 0
+
+    built = tmp_path / "_build" / "html"
+    article = BeautifulSoup((built / "mine.html").read_text("utf-8"), "html.parser").article
+    assert not article.select("script, img, td a, td em, td code, .math")
+    assert [cell.text.replace("\xa0", " ") for cell in article.select("td")][: len(texts)] == texts
+    assert article.select_one(".caption-text").text == " ".join(texts[:4])
+    with (built / article.select_one("p.csv a")["href"]).open(encoding="utf-8-sig", newline="") as file:
+        assert [cell for (cell,) in csv.reader(file)] == ["'=name", *texts, "'=SUM(A1:A2)", "-1.5", "-2"]

@@ -24,10 +24,11 @@ class Estimate:
     missing: int
 
     def above(self, threshold: float = 0.0) -> bool | None:
-        """An interval that touches the threshold, an exact tie included, is inconclusive."""
+        """Whether the whole interval lies over the threshold, or None if it touches it, as an exact tie does."""
         return True if self.low > threshold else False if self.high < threshold else None
 
     def below(self, threshold: float = 0.0) -> bool | None:
+        """Whether the whole interval lies under the threshold, or None if it touches it."""
         return None if (above := self.above(threshold)) is None else not above
 
     def __format__(self, spec: str) -> str:
@@ -72,6 +73,7 @@ class Verdict:
 
     @property
     def outcome(self) -> str:
+        """In words: "holds", "does not hold here" or "inconclusive"."""
         return OUTCOMES[every([self.holds])]
 
 
