@@ -742,3 +742,162 @@ report.verdicts(
 # - Nearly all the surveyed experiments stay below their threshold. On clear inputs the commonest label is then the
 #   right one, and with unlimited data even cross-entropy would find it. So when a loss fails there, suspect
 #   overfitting, which is what [risk bounding](risk_bounding.ipynb) sets out to prevent.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import numpy as np
+
+import noisebound as nb
+from noisebound.selfcheck import expect
+
+# %% [markdown]
+# ### 1. A flip in one direction
+#
+# A screening test has two classes. Class 0 is mislabelled as class 1 with chance $\eta = 0.3$, and class 1 is never
+# mislabelled.
+#
+# 1. Write down $T$. Is it diagonally dominant?
+# 2. For which $p_0$ does the dominant class change? What is the preserving ratio?
+# 3. Now let class 1 be mislabelled at the same rate, which doubles the wrong labels in balanced data. Is that worse?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. The columns are $(0.7, 0.3)$ and $(0, 1)$, and each has its largest entry on the diagonal.
+# 2. Label 0 has the chance $0.7\,p_0$, so it wins only if $p_0 > 5/7$. Every input with $1/2 < p_0 < 5/7$ loses its
+#    class. At the far end the odds are 5 to 2, so $r = 2.5$, which is $1/(1 - 2\eta)$.
+# 3. For the best prediction it is better. The noise is now symmetric with a rate below a half, so $r = 1$ and no input
+#    changes class. What moves a decision boundary is the imbalance between the flips, and not their number. The extra
+#    wrong labels do still make a finite sample harder to learn from.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Count the damage
+#
+# Each row of `p` is the clean class distribution of one input. Return the share of the inputs whose dominant class
+# is changed by $T$. You may ignore ties. Use NumPy alone, and try to do without a loop.
+
+
+# %%
+def share_changed(T: np.ndarray, p: np.ndarray) -> float:
+    """T is (c, c) with columns that sum to 1, and p is (N, c)."""
+    ### BEGIN SOLUTION
+    labels_follow = p @ T.T
+    return float(np.mean(labels_follow.argmax(axis=1) != p.argmax(axis=1)))
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+p = np.random.default_rng(0).dirichlet(np.ones(3), size=500)
+T = np.array([[0.55, 0.0, 0.1], [0.45, 1.0, 0.2], [0.0, 0.0, 0.7]])
+kept = nb.theory.preserves(T, p)
+slips = {
+    "That is the share that keep their class.": kept.mean(),
+    "That is a count: return a share.": (~kept).sum(),
+}
+hint = "T acts on a column vector, but each input here is a row."
+expect(
+    "The share under lopsided noise", share_changed(T, p), 1 - kept.mean(), hint, slips
+)
+T = nb.noise.transition("symmetric", 0.6, 3)
+expect("The share under 60% symmetric noise", share_changed(T, p), 0, hint)
+print("All checks pass.")
+
+# %% [markdown]
+# Why would a test on symmetric noise alone be a poor check of this function?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# For a row, $Tp$ becomes $p^\top T^\top$, hence the transpose. A symmetric matrix is its own transpose, so leaving that
+# out would go unnoticed. Worse, below its threshold symmetric noise changes no class, so a function that always
+# returned zero would pass. Test code about label noise on a lopsided matrix.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Compute the preserving ratio
+#
+# Turn the chapter's formula into code, without calling `nb.theory`:
+#
+# $$
+# r = \max_{k,\; i \ne k}\; \frac{\sum_{j \ne k} \max(T_{ij} - T_{kj},\, 0)}{T_{kk} - T_{ik}},
+# $$
+#
+# or `np.inf` if $T$ is not diagonally dominant.
+
+
+# %%
+def ratio_needed(T: np.ndarray) -> float:
+    ### BEGIN SOLUTION
+    worst = 0.0
+    for k, i in np.argwhere(~np.eye(len(T), dtype=bool)):
+        lead = T[k, k] - T[i, k]
+        if lead <= 0:
+            return np.inf
+        gains = (T[i] - T[k]).clip(min=0)  # entry k is −lead, so it drops out
+        worst = max(worst, gains.sum() / lead)
+    return worst
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+cases = {
+    "symmetric": ("symmetric", 0.4, "Rival i is helped by class j = i too."),
+    "circular": ("circular", 0.4, "Only classes that help the rival count."),
+    "CIFAR-10": ("cifar10", 0.3, "Try every pair, and mind the order of the indices."),
+    "50% circular": ("circular", 0.5, "A tie in a column is not dominance."),
+    "70% circular": ("circular", 0.7, "Is this matrix diagonally dominant?"),
+}
+for title, (name, rate, hint) in cases.items():
+    T = nb.noise.transition(name, rate, 10)
+    wanted = nb.theory.preserving_ratio(T)
+    expect(f"The ratio for {title} noise", ratio_needed(T), wanted, hint)
+print("All checks pass.")
+
+# %% [markdown]
+# Why does the formula discard the negative terms? Show that $r$ is never below 1.
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The ratio must protect the worst input. A class $j$ with $T_{ij} < T_{kj}$ sends more labels to the winner than to
+# its rival, so the worst input gives it no probability, and its help cannot be counted on.
+#
+# Take any two classes, and call their leads over each other $d = T_{kk} - T_{ik}$ and $d' = T_{ii} - T_{ki}$. The term
+# $j = i$ alone makes $r \ge d'/d$. With the roles swapped, $r \ge d/d'$. One of the two is at least 1.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: how cautious is the bound?
+#
+# The chapter bounds the share of changed inputs by $(1 + r)(1 - \text{accuracy})$, where the best accuracy is the mean
+# of $p_\text{max}$. Invent datasets by drawing each $p$ from a Dirichlet distribution over ten classes; the smaller its
+# concentration, the clearer the inputs. For concentrations from 0.001 to 1, compare the bound with the true share
+# under CIFAR-10's flips at a rate of 0.4.
+
+# %%
+flips = nb.noise.transition("cifar10", rate=0.4)
+rng = np.random.default_rng(0)  # rng.dirichlet([0.1] * 10, size=N) draws N inputs
+### BEGIN SOLUTION
+for concentration in (0.001, 0.01, 0.1, 1):
+    inputs = rng.dirichlet([concentration] * 10, size=100_000)
+    best = inputs.max(axis=1).mean()
+    limit, share = (1 + ratio_needed(flips)) * (1 - best), share_changed(flips, inputs)
+    print(f"best accuracy {best:.1%}: bound {limit:.1%}, changed {share:.1%}")
+### END SOLUTION
+
+# %% [markdown]
+# When does the bound say nothing at all? Describe a dataset on which it is nearly exact.
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# Here $r = 5$, so the bound passes 100% once the best accuracy is below $5/6$. Above that it should still be generous
+# on these data, because it blames every error on an input that only just loses its class. A Dirichlet draw spreads
+# its doubt over all pairs of classes, most of which the noise never confuses.
+#
+# To meet the bound, make every input either certain or a truck at odds of just under 5 to 1 against an automobile.
+# Each doubtful input then changes class while adding only about $1/6$ of an error. Real doubt gathers on the same
+# look-alike pairs as real noise, so real data may lie nearer the bound than this simulation does.
+# <!-- END SOLUTION -->

@@ -845,3 +845,160 @@ report.verdicts(found)
 # - Once a wrong label is the likeliest one, noisy accuracy rewards the wrong answer, and more labels will not help.
 # - NES can only choose among the epochs that it sees. A better loss can raise the peak, and a short patience can
 #   halt before it.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import numpy as np
+
+import noisebound as nb
+from noisebound.selfcheck import expect
+
+# A short run: 1,000 digits to train on, 400 to validate and 600 to test.
+short = nb.experiments.Run(subset=2000, validation=0.2, test=0.3, batch_size=100)
+
+# %% [markdown]
+# ### 1. Read a noisy score
+#
+# There are ten classes, and 40% of the validation labels were changed symmetrically.
+#
+# 1. A model scores 50% on them. Estimate its clean accuracy.
+# 2. There are 750 labels. What is the standard error of your estimate?
+# 3. Another model scores 70%. What do you conclude?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. The affine law is $\tilde A = \tfrac59 A + \tfrac{2}{45}$, so $A = (0.5 - \tfrac{2}{45}) \cdot \tfrac95 = 0.82$.
+# 2. The noisy score has the standard error $\sqrt{0.5 \cdot 0.5/750}$, or 1.8 points. Undoing the slope multiplies it
+#    by $9/5$, which gives 3.3 points. Clean labels would give 1.4, so you need over five times as many noisy ones.
+# 3. That something is amiss. A perfect model expects 60%, and 70% is more than five standard errors above that. Either
+#    the model has seen these labels, or the noise is milder than you thought, or it can be predicted from the image.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Write the stopping rule
+#
+# `scores` holds the noisy validation accuracy after each epoch. Return the epoch that NES keeps, counting from 1.
+# A tie is not a new best. Training halts once `patience` epochs in a row have brought no new best, so any later score
+# is never seen.
+
+
+# %%
+def kept_epoch(scores: list[float], patience: int) -> int:
+    ### BEGIN SOLUTION
+    kept, record = 0, -np.inf
+    for epoch, score in enumerate(scores, start=1):
+        if score > record:
+            kept, record = epoch, score
+        elif epoch - kept >= patience:
+            break
+    return kept
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+cases = [
+    ([10, 20, 30], 2, "Count from 1, and answer even if the patience never runs out."),
+    ([10, 30, 20, 15], 2, "Return the best epoch, and not the one that halts."),
+    ([10, 30, 30, 20], 5, "A tie is not a new best."),
+    ([30, 20, 20, 40], 2, "Training halted before that last score was seen."),
+    ([30, 20, 20, 40], 3, "You halted too soon."),
+    ([30, 20, 40, 35, 50], 2, "A new best starts the wait afresh."),
+    ([30, 10, 20, 25, 40], 3, "Compare with the best score, and not the previous one."),
+    ([0, 0, 0], 1, "The first epoch is always a new best."),
+]
+for scores, patience, hint in cases:
+    got = kept_epoch(scores, patience)
+    wanted = nb.training.stopping_epoch(scores, patience)
+    expect(f"kept_epoch({scores}, {patience})", got, wanted, hint)
+print("All checks pass.")
+
+# %% [markdown]
+# In a real training loop you would also keep the weights. What is wrong with `best = network.state_dict()`?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The rule needs to remember only the best score and its epoch, since the wait so far is the distance from that epoch.
+#
+# `state_dict()` returns tensors that share their memory with the network, so they go on changing as it trains. You
+# would restore the last epoch while believing it the best, and no error would tell you. Take a `copy.deepcopy` of it.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Fool the rule
+#
+# Given a model's predictions and the true classes, return the accuracy that it can *expect* on labels corrupted by $T$.
+# Draw no random numbers.
+
+
+# %%
+def expected_score(predicted: np.ndarray, true: np.ndarray, T: np.ndarray) -> float:
+    """A share from 0 to 1. T[i, j] is the chance that class j is labelled i."""
+    ### BEGIN SOLUTION
+    return float(T[predicted, true].mean())
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+T = np.array([[0.7, 0.1, 0.0], [0.3, 0.5, 0.2], [0.0, 0.4, 0.8]])
+true, predicted = np.array([0, 0, 1, 2]), np.array([0, 1, 2, 2])
+slips = {
+    "You have swapped the roles of the label and the true class.": 0.45,
+    "That is the clean accuracy.": 0.5,
+    "A wrong prediction can match the noisy label too.": 0.375,
+}
+hint = "For each input, how likely is the label to equal the prediction?"
+expect("The score", expected_score(predicted, true, T), 0.55, hint, slips)
+expect("A perfect model's score", expected_score(true, true, T), 0.675, hint)
+print("All checks pass.")
+
+# %% [markdown]
+# Under circular noise at a rate of 0.4 with three classes, invent two models of which NES prefers the worse. How far
+# apart can their clean accuracies be? Try your pair on your function.
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# A prediction $i$ for an input of class $j$ matches the label with chance $T_{ij}$, so the score is the mean of those
+# entries. Here a right answer earns 0.6, the next class 0.4 and the previous class nothing. A model that *always*
+# names the next class scores 0.4, with no right answer. One with accuracy $A$ whose mistakes all name the previous
+# class scores $0.6A$, which is less whenever $A < 2/3$. So the gap can approach two thirds, which is
+# `nb.theory.worst_regret(0.4, T)`. More validation labels would only make the wrong choice more certain.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: how much patience?
+#
+# The code below trains three networks to the end. Replay your rule on each with a patience of 1, 2, 5, 10 and 30. For
+# each patience, report the mean regret (the run's best test accuracy minus that of the epoch kept) and the mean
+# number of epochs that would have been trained.
+
+# %%
+runs = nb.experiments.grid(short, rate=0.4, epochs=30, lr=3e-4, seed=range(3))
+curves = nb.experiments.run(runs)
+noisy = curves.pivot(index="epoch", columns="seed", values="noisy_validation_accuracy")
+test = curves.pivot(index="epoch", columns="seed", values="test_accuracy")
+### BEGIN SOLUTION
+for patience in (1, 2, 5, 10, 30):
+    chosen = {seed: kept_epoch(list(noisy[seed]), patience) for seed in noisy}
+    regret = np.mean([test[s].max() - test[s][epoch] for s, epoch in chosen.items()])
+    cost = np.mean([min(epoch + patience, 30) for epoch in chosen.values()])
+    print(f"patience {patience:2}: regret {regret:.1f} points, {cost:.0f} epochs")
+### END SOLUTION
+
+# %% [markdown]
+# Can more patience ever give a worse model? Why is the regret not zero even when the rule sees every epoch?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# More patience can only raise the best *noisy* score, but that score is measured on a few hundred labels, so a later
+# epoch can win by luck and be worse. Too little patience fails differently: one unlucky dip halts a network that is
+# still learning. Look for a regret that falls and then levels off while the cost goes on rising.
+#
+# What remains is partly the luck of the validation labels, and partly that of the test set, whose own best epoch is
+# flattered by being the largest of many estimates. Reporting the patience with the least regret as *the* result would
+# be choosing on the test set.
+# <!-- END SOLUTION -->

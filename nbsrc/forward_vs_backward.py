@@ -780,3 +780,167 @@ report.verdicts(found)
 #   negative is a free warning, since the clean cross-entropy that it estimates cannot be negative.
 # - A guarantee about the expected loss says little about which loss will train the better network. It is most useful
 #   where nothing is fitted to the labels, as in scoring a model on a noisy test set.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import numpy as np
+
+import noisebound as nb
+from noisebound.selfcheck import expect
+
+# A short run: 1,000 digits to train on, 200 to validate and 800 to test.
+short = nb.experiments.Run(subset=2000, validation=0.1, test=0.4, batch_size=100)
+
+# %% [markdown]
+# ### 1. Two targets by hand
+#
+# There are two classes. A fifth of class 1 is labelled 0, and class 0 is never mislabelled. The network is undecided
+# about some input, $q = (0.5, 0.5)$, whose true class is 1.
+#
+# 1. For each label that the input might get, find the targets $y^\text{BCE} = T^{-1} e_k$ and
+#    $y^\text{FCE}_j = T_{kj}\, q_j / (Tq)_k$.
+# 2. Average each target over the labels. Which correction is unbiased?
+# 3. In a training set this input has the label 1 for ever. How low can each loss go on it?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. The columns of $T$ are $(1, 0)$ and $(0.2, 0.8)$, and those of $T^{-1}$ are $(1, 0)$ and $(-0.25, 1.25)$. These
+#    last are BCE's targets for the labels 0 and 1. FCE's are $(5/6, 1/6)$ and $(0, 1)$.
+# 2. The labels have the chances 0.2 and 0.8. BCE's targets average to $(0, 1)$, which is the truth. FCE's average to
+#    $(1/6, 5/6)$, which is drawn towards the network's own forecast.
+# 3. FCE charges $-\log(0.8\, q_1)$, which is never below $-\log 0.8$. BCE charges $0.25 \log q_0 - 1.25 \log q_1$,
+#    which falls without limit as $q_0 \to 0$. The overshoot that cancels the bias is also what removes the floor.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Write both corrections
+#
+# Each row of `q` is a forecast. Return the corrected cross-entropies $L(Tq)$ and $T^{-\top} L(q)$, with a row for each
+# forecast and a column for each label. Use NumPy alone, and no safeguard.
+
+
+# %%
+def forward_ce(q: np.ndarray, T: np.ndarray) -> np.ndarray:
+    ### BEGIN SOLUTION
+    return -np.log(q @ T.T)
+    ### END SOLUTION
+
+
+def backward_ce(q: np.ndarray, T: np.ndarray) -> np.ndarray:
+    ### BEGIN SOLUTION
+    return -np.log(q) @ np.linalg.inv(T)
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+T = np.array([[0.7, 0.1, 0.0], [0.3, 0.6, 0.2], [0.0, 0.3, 0.8]])
+q = np.random.default_rng(0).dirichlet(np.ones(3), size=4)
+ce, L = nb.losses.make("ce"), nb.losses.loss_vector
+
+hint = "Add the noise before the logarithm. Each noised forecast must sum to 1."
+expect("forward_ce", forward_ce(q, T), L(nb.losses.Forward(ce, T), q), hint)
+hint = "Averaged over a column of T, the prices must be CE's. Check the transpose."
+expect("backward_ce", backward_ce(q, T), L(nb.losses.Backward(ce, T), q), hint)
+print("All checks pass.")
+
+# %% [markdown]
+# Two classes are labelled so carelessly that their columns of $T$ are equal. What happens to each correction?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# With rows in place of columns, every product is transposed: $Tq$ becomes $q^\top T^\top$, and $T^{-\top} L$ becomes
+# $L^\top T^{-1}$.
+#
+# Equal columns make $T$ singular, so the backward correction does not exist. The forward one still computes, but
+# moving probability between the two classes leaves $Tq$ as it was, so nothing tells the network which is which. The
+# labels hold no such information, and only one of the corrections says so.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Estimate the matrix
+#
+# Nobody hands you $T$. Suppose that an expert has checked a few samples, so that for those you have the true class as
+# well as the given label. Estimate $T$ by counting. If a class is not among them, assume that it is never mislabelled.
+
+
+# %%
+def estimate_matrix(true: np.ndarray, given: np.ndarray, c: int) -> np.ndarray:
+    """Entry [i, j] estimates the chance that class j is labelled i."""
+    ### BEGIN SOLUTION
+    counts = np.zeros((c, c))
+    np.add.at(counts, (given, true), 1)
+    counts += np.diag(counts.sum(axis=0) == 0)
+    return counts / counts.sum(axis=0)
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+true, given = np.array([0, 0, 0, 0, 1, 1]), np.array([0, 0, 0, 1, 1, 1])
+slips = {
+    "The true class picks the column.": [[0.75, 0.25], [0, 1]],
+    "That is the chance of a class given a label.": [[1, 0], [1 / 3, 2 / 3]],
+    "A pair that occurs several times was counted once.": [[0.5, 0], [0.5, 1]],
+}
+got, hint = estimate_matrix(true, given, 2), "Each column must sum to 1."
+expect("The estimate", got, [[0.75, 0], [0.25, 1]], hint, slips)
+got, hint = estimate_matrix(true, given, 3), "Class 2 was never seen."
+expect("With a third class, it", got, [[0.75, 0, 0], [0.25, 1, 0], [0, 0, 1]], hint)
+print("All checks pass.")
+
+# %% [markdown]
+# The backward correction is unbiased when it is given $T$. Is it still unbiased, on average, when given your estimate?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# `np.add.at` counts repeated pairs, which `counts[given, true] += 1` does not. A single made-up count on the diagonal
+# deals with an unseen class.
+#
+# No. Each seen column of $\hat T$ is right on average, but inversion is not linear, so $\hat T^{-1}$ is not. To first
+# order an error $E$ in the matrix becomes $-T^{-1} E\, T^{-1}$ in its inverse. It is magnified twice, and most when
+# heavy noise brings $T$ near to singular.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: a matrix from 200 checked labels
+#
+# Estimate $T$ from 20 checked samples of each digit, under 40% symmetric noise. Train `"fce"` and `"bce"` with the
+# true matrix and with your estimate, which a run takes as `assumed_noise`. Use three seeds, each with an estimate of
+# its own, and compare the final `test_accuracy`.
+
+# %%
+T = nb.noise.transition("symmetric", rate=0.4, num_classes=10)
+checked = np.repeat(np.arange(10), 20)  # nb.noise.corrupt(checked, T, seed) labels them
+task = short.but(rate=0.4, epochs=15)
+### BEGIN SOLUTION
+runs = []
+for seed in range(3):
+    guess = estimate_matrix(checked, nb.noise.corrupt(checked, T, seed), 10)
+    told = [None, guess]  # None stands for the truth
+    runs += nb.experiments.grid(
+        task, loss=["fce", "bce"], assumed_noise=told, seed=seed
+    )
+final = nb.experiments.run(runs).query("epoch == 15")
+final = final.assign(estimated=final["assumed_noise"].notna())
+by_case = final.groupby(["loss", "estimated"])["test_accuracy"]
+print(by_case.agg(["mean", "std"]).round(1))
+### END SOLUTION
+
+# %% [markdown]
+# Which matters more here, the choice of correction or the quality of the matrix? How could you get a better matrix
+# from the same 200 labels?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# Compare the gap between the losses with the gap between the matrices, and both with the spread over seeds. Each
+# correction has its own reason to suffer. Backward magnifies the estimate's errors. Forward is misled by its zeros: a
+# mistake that never turned up among 20 samples is declared impossible, so the network must explain that label by
+# some other class.
+#
+# The estimate spends 200 labels on 90 free numbers. If you are willing to assume that the noise is symmetric, they all
+# go to one number, the rate. Short of that, adding a small count to every cell removes the zeros.
+# <!-- END SOLUTION -->

@@ -488,3 +488,160 @@ report.verdicts(found)
 # - The theorem motivates the method but does not cover it as it is run, so the case for it rests on experiments.
 # - It bundles several ideas, and its rivals here use the source's settings. [The next chapter](comparison.ipynb) gives
 #   every method the same tuning budget.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import torch
+
+import noisebound as nb
+from noisebound.selfcheck import expect, require
+
+# A short run: 1,000 digits to train on, 200 to validate and 800 to test.
+short = nb.experiments.Run(subset=2000, validation=0.1, test=0.4, batch_size=100)
+
+# %% [markdown]
+# ### 1. How gentle is the tilt?
+#
+# The confidence is $h = \sigma(0.5\,(\mu + m - \ell))$, with $m = 0.05$ and $\ell$ the GCE loss at $a = 0.7$. Suppose
+# that $\mu = 0.6$ and that 40% of the labels are wrong.
+#
+# 1. What are the largest and smallest values that $h$ can take?
+# 2. At best, what share of the total weight falls on wrong labels?
+# 3. Could that weighting alone stop the second network from memorising them?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. GCE runs from 0 to $1/a \approx 1.43$, so $h$ runs from $\sigma(0.325) \approx 0.58$ down to
+#    $\sigma(-0.39) \approx 0.40$.
+# 2. Give every right label the largest and every wrong one the smallest. The wrong ones then hold
+#    $0.4 \cdot 0.40 / (0.4 \cdot 0.40 + 0.6 \cdot 0.58)$, about 32% of the weight, where they had 40%.
+# 3. No. A network that can fit every label minimises a weighted CE by doing so, whatever the positive weights. They
+#    only slow it down. Lasting protection has to come from the other parts: the corrected targets, the agreement
+#    between views and the pull towards the robust network.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Compute the confidence
+#
+# Given a batch's robust losses, first update the running mean, $\mu \leftarrow 0.7\mu + 0.3\,\bar\ell$, and then
+# compute each label's confidence from the new $\mu$. Return both. No gradient may flow through either.
+
+
+# %%
+def confidence(losses: torch.Tensor, mu: float, m: float) -> tuple[torch.Tensor, float]:
+    """Returns (h, the new μ)."""
+    ### BEGIN SOLUTION
+    fixed = losses.detach()
+    mu = 0.7 * mu + 0.3 * fixed.mean().item()
+    return torch.sigmoid(0.5 * (mu + m - fixed)), mu
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+losses = torch.tensor([0.1, 0.4, 1.3], requires_grad=True)
+answer = confidence(losses, mu=1.0, m=0.05)
+require(isinstance(answer, tuple) and len(answer) == 2, "Return the pair (h, μ).")
+h, mu = answer
+expect("The new μ", mu, 0.88, slips={"The old μ should keep the larger weight.": 0.72})
+slips = {
+    "You used μ from before the update.": [0.616567, 0.580542, 0.468791],
+    "A high loss should mean a low confidence.": [0.397714, 0.434135, 0.546119],
+}
+expect("h", h, [0.602286, 0.565865, 0.453881], "Check the factor of 0.5.", slips)
+for name, value in {"h": h, "μ": mu}.items():
+    require(not getattr(value, "requires_grad", False), f"{name} carries a gradient.")
+h, _ = confidence(torch.ones(2), mu=1.0, m=2.0)
+expect("With m = 2, h", h, [0.731059, 0.731059], "Use the argument m.")
+print("All checks pass.")
+
+# %% [markdown]
+# What could the robust network learn to do if the gradient did flow through $h$?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# `detach` keeps the values and cuts the gradient, and one call serves for both results.
+#
+# The weighted term falls whenever a confidence does, as its numerator shrinks and its denominator grows. With a
+# gradient through $h$, the robust network could lower that term by *raising* its own loss, above all on the samples
+# that the second network finds hard. It would be rewarded for disbelieving labels, when its job is to judge them.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Weight the cross-entropy
+#
+# Write the term that trains the second network, $\sum h \cdot \mathrm{CE} \,/ \sum (1 - h)$, for given labels `y`. Keep
+# the denominator from falling below a hundredth of the batch size.
+
+
+# %%
+def weighted_ce(logits: torch.Tensor, y: torch.Tensor, h: torch.Tensor) -> torch.Tensor:
+    ### BEGIN SOLUTION
+    each = torch.nn.functional.cross_entropy(logits, y, reduction="none")
+    return (h * each).sum() / (1 - h).sum().clamp(min=len(y) / 100)
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+logits = -torch.tensor([[1.0, 0.458675], [0.051069, 3.0]], requires_grad=True)
+y = torch.tensor([0, 1])  # so that the cross-entropies are 1 and 3
+slips = {
+    "That is a weighted mean, but this denominator is another sum.": 1.5,
+    "The cross-entropies were averaged before they were weighted.": 3,
+}
+got = weighted_ce(logits, y, torch.tensor([0.9, 0.3]))
+expect("The loss", got, 2.25, "Weight each sample's own cross-entropy.", slips)
+require(getattr(got, "requires_grad", False), "The result has lost its gradient.")
+got, hint = weighted_ce(logits, y, torch.ones(2)), "Check the denominator's floor."
+expect("With full confidence, the loss", got, 200, hint)
+print("All checks pass.")
+
+# %% [markdown]
+# If every label has the same confidence $h$, how does this term compare with plain CE? What does a weighted mean do?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The default reduction would average the batch before the weights could act, so the code asks for a loss per sample.
+#
+# With equal confidences the term is $h/(1 - h)$ times the mean CE: the odds that a label is trusted. It equals plain CE
+# at $h = 1/2$, fades for a doubtful batch and grows without limit as $h \to 1$, which is why the floor is there. A
+# weighted mean would cancel $h$ altogether, and learn as hard from a batch that is all doubted as from one that is all
+# believed.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: does the judge need to be robust?
+#
+# The metric `confidence_ranking` is the chance, in percent, that a right training label gets more confidence than a
+# wrong one. Follow it through 25 epochs of the two-model method at a noise rate of 0.4, with the first network trained
+# by GCE at $a = 0.7$ and at $a = 0.05$, which is nearly CE. Use two seeds or more.
+
+# %%
+task = short.but(rate=0.4, epochs=25, loss="confidence_two")
+# One run is task.but(loss_options={"a": 0.7}, seed=0); nb.experiments.run takes a list.
+### BEGIN SOLUTION
+judges = [{"a": 0.7}, {"a": 0.05}]
+runs = nb.experiments.grid(task, loss_options=judges, seed=range(2))
+ranking = nb.experiments.run(runs).pivot(
+    index="epoch", columns=["a", "seed"], values="confidence_ranking"
+)
+print(ranking.iloc[::3].round(1))
+### END SOLUTION
+
+# %% [markdown]
+# When is each judge at its best? Would the ranking change if you changed the sigmoid's slope, for a given network?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# A wrong label stands out only while the judge knows the classes and has not yet memorised that label. So expect
+# both rankings to rise at first, and look for the one that then slides towards 50%, which is guessing. The gradient
+# argument says that it will be the judge that is nearer to CE. A robust loss need not raise the peak in order to be
+# useful: it can keep the ranking good for as long as the second network is training.
+#
+# For a given network and $\mu$, $h$ is a decreasing function of $\ell$ at any positive slope, so the order of the
+# labels would not change. The slope decides only how strongly the second network acts on that order.
+# <!-- END SOLUTION -->

@@ -588,3 +588,170 @@ report.verdicts(found)
 # - More noise can be tolerated than the thesis conjectured, but the usual flips between look-alike classes cannot.
 # - Tolerance says where the minimum of the risk is, not whether training will reach it. Try a tolerant loss on
 #   clean labels first, and compare it with a correction.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import numpy as np
+import torch
+
+import noisebound as nb
+from noisebound.selfcheck import expect, require
+
+# %% [markdown]
+# ### 1. Make a loss tolerant
+#
+# The squared error charges $L(q)_k = \lVert q - e_k \rVert^2$, where $e_k$ is the forecast that is certain of class
+# $k$.
+#
+# 1. Add up its prices over the $c$ labels. Does it tolerate symmetric noise?
+# 2. Subtract from each price the mean of all $c$. Which familiar loss is the result, up to a constant?
+# 3. What did the subtraction cost?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. Each price is $\lVert q \rVert^2 - 2q_k + 1$, so the sum is $c\lVert q \rVert^2 - 2 + c$. That depends on $q$, and
+#    so the loss is not tolerant.
+# 2. The mean is $\lVert q \rVert^2 - 2/c + 1$, which leaves $2/c - 2q_k$. This is MAE, less a constant. Its prices sum
+#    to zero, so it tolerates symmetric noise at any rate below $(c - 1)/c$.
+# 3. Properness. The term $\lVert q \rVert^2$ was the penalty for overconfidence that made $q = p$ cheapest. Without it
+#    the expected price is linear in $q$, and is least at a corner.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Test for tolerance
+#
+# Each row of `prices` is the vector $L(q)$ of one forecast. Find the single pair $\lambda$, $\kappa$ that best fits
+# $T^\top L(q) = \lambda L(q) + \kappa \mathbf{1}$ over all rows and labels, by least squares. Return them with the
+# largest absolute error of the fit. `np.polyfit` will help.
+
+
+# %%
+def fit_tolerance(prices: np.ndarray, T: np.ndarray) -> tuple[float, float, float]:
+    """From (N, c) prices to (λ, κ, the largest error)."""
+    ### BEGIN SOLUTION
+    before, after = prices.ravel(), (prices @ T).ravel()
+    slope, shift = np.polyfit(before, after, deg=1)
+    return slope, shift, np.abs(slope * before + shift - after).max()
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+q = np.random.default_rng(0).dirichlet(np.ones(3), size=20)
+T = nb.noise.transition("symmetric", 0.4, 3)
+got = fit_tolerance(nb.losses.loss_vector(nb.losses.make("mae"), q), T)
+expect("(λ, κ, error) for MAE", got, [0.4, 0.8, 0], "Fit noisy prices to clean ones.")
+
+T = np.array([[0.8, 0.2, 0.2], [0.12, 0.72, 0.12], [0.08, 0.08, 0.68]])
+got = fit_tolerance(nb.losses.loss_vector(nb.theory.Tolerant(T), q), T)
+hint = "This T is not symmetric, and each L(q) is a row: check the transpose."
+expect("(λ, κ, error) under redraw noise", got, [0.6, 0.4, 0], hint)
+
+got = fit_tolerance(np.array([[0.0, 1.0], [1.0, 0.0], [0.0, 3.0]]), np.eye(2)[::-1])
+hint = "Fit all the rows at once, and report the largest error, whatever its sign."
+expect(
+    "(λ, κ, error) for a loss that is not tolerant",
+    got,
+    [-25 / 41, 55 / 41, 68 / 41],
+    hint,
+)
+print("All checks pass.")
+
+# %% [markdown]
+# The fit is exact for some loss. What else must you check before you call it tolerant?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# For a row, $T^\top L$ becomes $L^\top T$, so this time the code has no transpose. One line must fit every entry.
+#
+# First, $\lambda$ must be positive. MAE fits exactly under symmetric noise at any rate, but past $(c - 1)/c$ its slope
+# is negative and the noise reverses the ranking of models. Second, you have tried only some forecasts. One misfit
+# disproves tolerance, whereas proving it takes algebra. A constant loss also fits, so check that yours can tell a good
+# forecast from a bad one.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Build a tolerant loss
+#
+# Under redraw noise, $T = \lambda I + (1 - \lambda)\, u \mathbf{1}^\top$, a loss is tolerant if $u \cdot L(q)$ is the
+# same for every $q$. Rescale cross-entropy's vector, forecast by forecast, so that this constant is 1.
+
+
+# %%
+class RedrawCE(nb.losses.Loss):
+    def __init__(self, u: list[float]) -> None:
+        super().__init__()
+        self.u = u
+
+    def vector(self, log_q: torch.Tensor) -> torch.Tensor:
+        """From (N, c) log-probabilities to (N, c) prices, one for each label."""
+        u = log_q.new_tensor(self.u)
+        ### BEGIN SOLUTION
+        return log_q / (log_q @ u).unsqueeze(-1)  # the two minus signs cancel
+        ### END SOLUTION
+
+
+# %% tags=["check"]
+u = [0.6, 0.3, 0.1]
+q = np.random.default_rng(0).dirichlet(np.ones(3), size=5)
+prices = RedrawCE(u).vector(torch.tensor(q).log())
+require(getattr(prices, "shape", None) == (5, 3), "Return a price for every label.")
+hint = "A plain sum suits only symmetric noise, and each row needs its own scale."
+expect("u·L(q)", prices.numpy() @ u, np.ones(5), hint)
+scales = prices.numpy() / np.log(q)
+require(np.allclose(scales, scales[:, :1]), "Each row must be a multiple of CE's.")
+print("All checks pass.")
+
+# %% [markdown]
+# What are $\lambda$ and $\kappa$ for your loss? What must you know about the noise in order to use it?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# Since $T^\top L = \lambda L + (1 - \lambda)(u \cdot L)\mathbf{1}$ and $u \cdot L = 1$, the slope is the matrix's own
+# $\lambda$, the share of labels that are not redrawn, and $\kappa = 1 - \lambda$. The code never mentions $\lambda$, so
+# one loss serves at every rate. You do need $u$, the labels that the annotator favours when guessing. If $u$ is
+# uniform, this is $c$ times NCE.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: tolerance on a finite sample
+#
+# Two models always forecast with certainty. One is right on 80% of inputs and the other on 70%, independently. MAE
+# tolerates symmetric noise, so the first has the lower noisy risk at any rate below 0.9. How often does it have the
+# strictly lower *mean loss on $n$ noisy labels*? Estimate that for rates of 0, 0.45 and 0.72, with $n$ from 100 to
+# 2,500.
+
+# %%
+rng = np.random.default_rng(0)
+
+
+def draw(rate: float, n: int, trials: int = 500) -> np.ndarray:
+    """Ten-class labels, a row a trial, for inputs whose true class is always 0."""
+    T = nb.noise.transition("symmetric", rate, 10)
+    return rng.choice(10, size=(trials, n), p=T[:, 0])
+
+
+# draw(0.2, n) also serves as the predictions of a model that is 80% right.
+### BEGIN SOLUTION
+for rate in (0, 0.45, 0.72):
+    for n in (100, 500, 2500):
+        labels = draw(rate, n)
+        better, worse = ((draw(error, n) != labels).mean(1) for error in (0.2, 0.3))
+        print(f"λ = {1 - rate / 0.9:.1f}, n = {n:4}: {np.mean(better < worse):.0%}")
+### END SOLUTION
+
+# %% [markdown]
+# How must $n$ grow as $\lambda$ shrinks? In what sense, then, is a tolerant loss blind to noise?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# On a certain forecast MAE is twice the error count, so the code compares error rates. The noise shrinks the expected
+# gap between the models by the factor $\lambda$, while the scatter of the measured gap falls only as $1/\sqrt n$.
+# Keeping the same reliability therefore takes of the order of $1/\lambda^2$ times as many labels. (Fewer here, because
+# noise also makes the two models' scores differ on fewer samples.) Compare the rows in which $\lambda^2 n$ is about the
+# same. Tolerance removes the bias from the ranking, but it cannot put back the information that the noise destroyed.
+# <!-- END SOLUTION -->

@@ -718,3 +718,158 @@ report.verdicts(found)
 # - If you can spare a validation set, [early stopping](early_stopping.ipynb) is the other remedy, and needs no rate.
 #   [The comparison](comparison.ipynb) sets the two side by side.
 # - The argument assumes one true class for each input. Where classes overlap, the true floor is higher.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import numpy as np
+import torch
+
+import noisebound as nb
+from noisebound.selfcheck import expect, require
+
+# A short run: 1,000 digits to train on, 200 to validate and 800 to test.
+short = nb.experiments.Run(subset=2000, validation=0.1, test=0.4, batch_size=100)
+
+# %% [markdown]
+# ### 1. Too good to be true
+#
+# A dataset has ten classes, each image has one true class, and 40% of the labels were changed symmetrically.
+#
+# 1. Compute CE's noise-bound by hand, in natural logarithms.
+# 2. A colleague's training loss has fallen to 0.3. What do you know about the network, without a test set?
+# 3. What is the bound at a rate of 0.9, and which network attains it?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. CE is proper, so the cheapest forecast is $u$ itself and $B = -0.6 \log 0.6 - 0.4 \log(0.4/9) \approx 1.55$.
+# 2. No forecast made without seeing a label can expect to pay less than $B$ for it. On a large training set, then,
+#    0.3 is possible only by remembering individual labels, wrong ones included. On fresh noisy labels the same network
+#    can expect to pay at least $B$.
+# 3. Every label then has the chance 0.1 whatever the class, so $B = \log 10$. A network that ignores the image and
+#    forecasts evenly attains it: the labels have nothing left to teach.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Derive a bound
+#
+# GCE charges $(1 - q_k^a)/a$, and its cheapest forecast for labels that follow $u$ has $q_k \propto u_k^{1/(1-a)}$.
+# Compute its noise-bound $B(\eta, c)$ for $0 < a < 1$, with NumPy alone.
+
+
+# %%
+def gce_bound(rate: float, c: int, a: float) -> float:
+    ### BEGIN SOLUTION
+    chances = np.array([1 - rate] + [rate / (c - 1)] * (c - 1))
+    best = chances ** (1 / (1 - a))
+    best /= best.sum()
+    return float(chances @ (1 - best**a) / a)
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+for rate, c, a in [(0.4, 10, 0.4), (0.2, 2, 0.7), (0.6, 100, 0.5), (0.0, 10, 0.7)]:
+    gce = nb.losses.make("gce", c, a=a)
+    u = nb.noise.transition("symmetric", rate, c)[:, 0]
+    at_u = u @ nb.losses.loss_vector(gce, u)
+    slips = {"That is the price of forecasting u, but GCE is not proper.": at_u}
+    hint = "Do u and your forecast both sum to 1? The labels still follow u."
+    wanted = nb.losses.noise_bound(gce, rate)
+    expect(f"gce_bound({rate}, {c}, {a})", gce_bound(rate, c, a), wanted, hint, slips)
+print("All checks pass.")
+
+# %% [markdown]
+# Suppose that you used $u \cdot L(u)$ as the bound. Would the network tend to overfit or to underfit?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The code uses $u$ twice: to find the cheapest forecast, and then to weight that forecast's prices. Substituting one
+# into the other gives a closed form, $B = (1 - \lVert u \rVert_{1/(1-a)})/a$.
+#
+# No forecast is cheaper than the cheapest, so $u \cdot L(u) \ge B$. A floor that is too high turns the gradient round
+# while there is still honest progress to make, so the error is towards underfitting.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Write the bounded loss
+#
+# Return the distance between `bound` and the batch's mean cross-entropy, as a tensor that can be differentiated. You
+# may use `torch.nn.functional.cross_entropy`.
+
+
+# %%
+def bounded_ce(logits: torch.Tensor, y: torch.Tensor, bound: float) -> torch.Tensor:
+    ### BEGIN SOLUTION
+    batch_mean = torch.nn.functional.cross_entropy(logits, y)
+    return (batch_mean - bound).abs()
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+logits = torch.tensor([[3.0, 0, 0], [2, 0, 1], [0, 1, 4]], requires_grad=True)
+y = torch.tensor([0, 1, 2])
+for bound, side in [(0.5, "above"), (1.5, "below")]:
+    wanted = nb.losses.make("ce", 3, bound=bound)(logits, y)
+    alone = [
+        nb.losses.make("ce", 3, bound=bound)(*row)
+        for row in zip(logits, y, strict=True)
+    ]
+    slips = {
+        "You bound each sample, but the floor is for the batch.": sum(alone) / 3,
+        "Below the floor the network must be pushed back, not left alone.": 0,
+        "A distance cannot be negative.": -wanted,
+    }
+    got = bounded_ce(logits, y, bound)
+    expect(f"The loss {side} the floor", got, wanted, "Is it a mean?", slips)
+    require(getattr(got, "requires_grad", False), "The result has lost its gradient.")
+    slopes = [torch.autograd.grad(value, logits)[0] for value in (got, wanted)]
+    expect(f"The gradient {side} the floor", *slopes, "Detach nothing.")
+print("All checks pass.")
+
+# %% [markdown]
+# Why is the mean inside the absolute value? Think about what an ideal network pays for a right label, and for a wrong
+# one.
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The ideal network forecasts $u$ around the true class. With ten classes and 40% noise it pays $-\log 0.6 \approx 0.51$
+# for a right label and $-\log(0.4/9) \approx 3.11$ for a wrong one. Only the *average* is $B$, and no single sample
+# costs that. Bounding each sample would ask for the same probability, $e^{-B}$, on every given label, right or wrong,
+# and the network could deliver that only by memorising them. For the same reason the method needs batches large
+# enough to hold a fair share of both kinds.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: insurance that you did not need
+#
+# You believe that 40% of your labels are wrong, and train with `"ce+b"` accordingly. What if they were all right?
+# Compare `"ce"` and `"ce+b"` at true rates of 0 and 0.4, over three seeds. Look at the final `test_accuracy`, and at
+# `test_calibration_error`, the gap between the network's confidence and its accuracy.
+
+# %%
+task = short.but(assumed_rate=0.4, epochs=15)
+# nb.experiments.grid(task, field=[values], ...) makes runs for nb.experiments.run.
+### BEGIN SOLUTION
+runs = nb.experiments.grid(task, rate=[0, 0.4], loss=["ce", "ce+b"], seed=range(3))
+final = nb.experiments.run(runs).query("epoch == 15")
+by_case = final.groupby(["rate", "loss"])[["test_accuracy", "test_calibration_error"]]
+print(by_case.agg(["mean", "std"]).round(1).to_string())
+### END SOLUTION
+
+# %% [markdown]
+# On clean labels, what does the bound do to the probability of the true class? Does that have to cost accuracy?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# Holding the mean of $-\log q_y$ at $B$ holds the geometric mean of $q_y$ at $e^{-B} \approx 0.21$. That could still
+# be the largest of ten entries for every image, so accuracy does not *have* to suffer. But nothing asks for that
+# solution: a network that knows some classes and confuses the rest can have the same mean loss. Clean labels bring it
+# to the floor early, and from then on the steps down and up cancel, so it has no reason to improve.
+#
+# Set what is lost at a true rate of 0 beside what is gained at 0.4, and you have the price of guessing the rate too
+# high. At either rate the bound forbids confidence, so do not read the outputs as chances of the true class.
+# <!-- END SOLUTION -->

@@ -652,3 +652,168 @@ report.verdicts(found)
 #   [risk bounding](risk_bounding.ipynb).
 # - A third is simply to [stop early](early_stopping.ipynb). First, though, [the next chapter](class_preserving.ipynb)
 #   asks when noise does preserve the most probable class.
+
+# %% [markdown]
+# ## Exercises
+#
+# These stand alone: run the set-up below, and none of the chapter. `noisebound coursework DIR` writes them as a
+# notebook with room for your answers. A self-check says what is wrong with your code, if anything.
+
+# %%
+import numpy as np
+import torch
+
+import noisebound as nb
+from noisebound.selfcheck import expect, require
+
+# A short run: 1,000 digits to train on, 200 to validate and 800 to test.
+short = nb.experiments.Run(subset=2000, validation=0.1, test=0.4, batch_size=100)
+
+# %% [markdown]
+# ### 1. Read a transition matrix
+#
+# Photographs of cats, dogs and foxes, in that order, are labelled by someone whose noise is
+#
+# $$
+# T = \begin{pmatrix} 0.7 & 0.1 & 0.2 \\ 0.3 & 0.9 & 0.2 \\ 0 & 0 & 0.6 \end{pmatrix}.
+# $$
+#
+# 1. If the three animals are equally common, what share of the labels is wrong? Which label can always be trusted?
+# 2. A blurred photograph has $p = (0.55, 0.45, 0)$. With unlimited noisy labels, what would CE forecast for it, and
+#    what would MAE?
+# 3. Both losses are Fisher consistent and $T$ is diagonally dominant. Does your answer contradict Lemma 2.4.1?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# 1. The diagonal holds the labels that survive, so $(0.3 + 0.1 + 0.4)/3 = 4/15$ are wrong. To see where a label comes
+#    from, read along its *row*. Only foxes are ever called foxes, although they are the class most often mislabelled.
+# 2. The labels follow $Tp = (0.43, 0.57, 0)$. CE is proper and forecasts exactly that. MAE stakes everything on the
+#    commonest label, $(0, 1, 0)$. Both say "dog" of what is more probably a cat.
+# 3. No. The lemma needs class-preserving noise, and diagonal dominance gives that only for images whose class is
+#    certain. Robustness to memorising is no help here, because the target itself has moved.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 2. Write a noise model
+#
+# When the classes are grades, such as one to five stars, a mistake is usually out by one. Write the matrix for
+# $c \ge 2$ grades in which every label changes with chance `rate`, and then moves up or down by one with equal chance.
+# The lowest and highest grades have only one way to go.
+
+
+# %%
+def off_by_one(rate: float, c: int) -> np.ndarray:
+    """T[i, j] is the chance that grade j is labelled i."""
+    ### BEGIN SOLUTION
+    steps = np.eye(c, k=1) + np.eye(c, k=-1)
+    return (1 - rate) * np.eye(c) + rate * steps / steps.sum(axis=0)
+    ### END SOLUTION
+
+
+# %% tags=["check"]
+wanted = np.array([[0.6, 0.2, 0], [0.4, 0.6, 0.4], [0, 0.2, 0.6]])
+slips = {
+    "Your rows sum to 1, but it is the columns that must.": wanted.T,
+    "The end grades lose some of their probability.": np.minimum(wanted, wanted.T),
+}
+hint = "Column j says what becomes of grade j, and the grades do not wrap round."
+expect("off_by_one(0.4, 3)", off_by_one(0.4, 3), wanted, hint, slips)
+expect("off_by_one(0.1, 2)", off_by_one(0.1, 2), [[0.9, 0.1], [0.1, 0.9]], hint)
+five = np.asarray(off_by_one(0.3, 5))
+expect("The column sums for five grades", five.sum(0), np.ones(5), hint)
+expect("The middle of five columns", five[:, 2], [0, 0.15, 0.7, 0.15, 0], hint)
+print("All checks pass.")
+
+# %% [markdown]
+# For which rates is this noise ergodic? Is its stationary distribution uniform? Decide first, and then ask
+# `nb.theory.is_ergodic` and `nb.theory.stationary_distributions`.
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The code marks each grade's neighbours, and divides each column by their number, which takes care of the ends.
+#
+# The noise is ergodic for $0 < \eta < 1$. At 0 no grade can reach another. At 1 every label moves at every copy, so it
+# can be back only after an even number of them. The stationary distribution is proportional to $(1, 2, \dots, 2, 1)$:
+# an end grade sends all its mistakes to its neighbour and gets only half of the neighbour's in return, so the flows
+# balance when it is half as common.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 3. Write a robust loss
+#
+# Generalised cross-entropy charges $(1 - q_k^a)/a$ for the label $k$, where $0 < a \le 1$. Write its vector. You are
+# given $\log q$, with a row for each sample. The gradient must stay finite even when $q_k$ is too small for a float.
+
+
+# %%
+class Generalised(nb.losses.Loss):
+    def __init__(self, a: float) -> None:
+        super().__init__()
+        self.a = a
+
+    def vector(self, log_q: torch.Tensor) -> torch.Tensor:
+        """From (N, c) log-probabilities to (N, c) prices, one for each label."""
+        ### BEGIN SOLUTION
+        return (1 - (self.a * log_q).exp()) / self.a
+        ### END SOLUTION
+
+
+# %% tags=["check"]
+log_q = torch.tensor([[0.64, 0.32, 0.04], [0.1, 0.2, 0.7]]).log()
+for a in (0.5, 0.9):
+    wanted = nb.losses.make("gce", a=a).vector(log_q)
+    slips = {"That is a times too small.": a * wanted}
+    hint = "The argument is log q, and not q."
+    expect(f"With a = {a}, L(q)", Generalised(a).vector(log_q), wanted, hint, slips)
+
+logits = torch.tensor([[200.0, 0.0]], requires_grad=True)
+Generalised(0.5)(logits, torch.tensor([1])).backward()
+require(
+    logits.grad.isfinite().all(),
+    "The values are right, but the gradient is not finite where q rounds to 0. "
+    "Can you avoid forming q?",
+)
+print("All checks pass.")
+
+# %% [markdown]
+# Find the gradient with respect to the logits. What does the loss become as $a \to 0$, and at $a = 1$?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# Writing $q_k^a$ as $\exp(a \log q_k)$ avoids the power function, whose slope at zero is infinite. The same form gives
+# the gradient. Since $\nabla_z \log q_k = e_k - q$, the chain rule yields $q_k^a\,(q - e_k)$: CE's gradient, weighted
+# by a power of the network's belief in the label. As $a \to 0$ the weight tends to 1 and the loss to CE. At $a = 1$ it
+# is half of MAE. So $a$ sets how readily the network ignores a label that it doubts.
+# <!-- END SOLUTION -->
+
+# %% [markdown]
+# ### 4. Experiment: from CE to MAE
+#
+# Train your loss with $a$ = 0.1, 0.5 and 1 at a noise rate of 0.4, for 20 epochs and three seeds. For each $a$, find
+# the final `test_accuracy` and the shares of wrong and right training labels that the network repeats
+# (`train_fit_wrong` and `train_fit_correct`). Predict the order of each column before you look.
+
+# %%
+task = short.but(rate=0.4, epochs=20, loss=Generalised)
+# One run is task.but(loss_options={"a": 0.5}, seed=0); nb.experiments.run takes a list.
+### BEGIN SOLUTION
+powers = [{"a": a} for a in (0.1, 0.5, 1.0)]
+runs = nb.experiments.grid(task, loss_options=powers, seed=range(3))
+final = nb.experiments.run(runs).query("epoch == 20")
+columns = ["test_accuracy", "train_fit_wrong", "train_fit_correct"]
+print(final.groupby("a")[columns].agg(["mean", "std"]).round(1).to_string())
+### END SOLUTION
+
+# %% [markdown]
+# What does a larger $a$ buy, and what does it cost? Could you use this table to choose $a$ for a real noisy dataset?
+
+# %% [markdown]
+# <!-- BEGIN SOLUTION -->
+# The weight $q_k^a$ predicts that both kinds of label are repeated less as $a$ grows. The fall for wrong labels is the
+# gain, and the fall for right ones is the price: some of the labels that the network doubts are true. Test accuracy
+# shows the balance, but trust only gaps that are large beside the spread over seeds. A class that is ignored
+# altogether would show as a drop of about a tenth in `train_fit_correct`.
+#
+# None of the three columns exists for real data, since each needs the true labels. Choose $a$ by
+# `noisy_validation_accuracy`; the chapter on early stopping explains why that can work.
+# <!-- END SOLUTION -->

@@ -70,9 +70,15 @@ def parser() -> Parser:
     book.add_argument("--profile", default="laptop", help="smoke, laptop (default) or thesis")
     book.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
     html = command("html", "book.html", "render the executed chapters as they are; trains nothing")
-    notebooks = command("notebooks", "book.notebooks", "regenerate notebooks/ from nbsrc/")
+    notebooks = command("notebooks", "book.notebooks", "regenerate notebooks/ from nbsrc/, and refresh edited prose")
     for each in (book, html, notebooks):
         each.add_argument("--folder", help="the book's folder, filled with a copy if new or empty (default: here)")
+        each.add_argument("--repository", metavar="URL", help="your fork on GitHub, for the book's launch buttons")
+
+    coursework = command("coursework", "coursework.coursework", "write student notebooks and an instructor's copy")
+    coursework.add_argument("folder", metavar="DIR", help="gets student/ and instructor/; nothing is overwritten")
+    coursework.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all that have exercises")
+    coursework.add_argument("--repository", metavar="URL", help="your fork on GitHub, for a Colab install cell")
     return root
 
 

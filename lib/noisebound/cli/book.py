@@ -10,6 +10,8 @@ from typing import Any
 
 from noisebound._checks import InputError, one_of
 from noisebound._files import book_folder, write_whole
+from noisebound.cli import exercises, launch
+from noisebound.cli.exercises import Cell
 
 if not all(map(find_spec, ("jupytext", "papermill", "jupyter_book"))):
     raise InputError('the book needs more packages: run pip install ".[book]" in the noisebound folder')
@@ -17,6 +19,7 @@ if not all(map(find_spec, ("jupytext", "papermill", "jupyter_book"))):
 import jupytext
 import nbformat
 import papermill
+import yaml
 from traitlets.config import Config
 
 PARTS = ("_config.yml", "_toc.yml", "book", "nbsrc")
@@ -36,14 +39,31 @@ def locate(folder: str | None) -> Path:
     return root
 
 
+def read(source: Path) -> tuple[list[Cell], list[Cell]]:
+    """The cells of a chapter, and those of its exercises."""
+    return exercises.split(jupytext.read(source, fmt="py:percent").cells, source.name)
+
+
+def markdown(text: str) -> Cell:
+    return {"cell_type": "markdown", "metadata": {}, "source": text}
+
+
+def plain(cells: list[Cell]) -> list[Cell]:
+    """The cells with no metadata but their tags."""
+    return [cell | {"metadata": {"tags": tags} if (tags := cell["metadata"].get("tags")) else {}} for cell in cells]
+
+
+def assemble(cells: list[Cell]) -> Any:
+    """A notebook whose cell ids do not change between conversions."""
+    numbered = [cell | {"id": f"cell-{number}"} for number, cell in enumerate(cells)]
+    metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
+    return nbformat.from_dict({"cells": numbered, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5})
+
+
 def convert(source: Path) -> Any:
-    """A chapter's notebook, without outputs and with cell ids that do not change between conversions."""
-    notebook = jupytext.read(source, fmt="py:percent")
-    notebook.metadata = nbformat.from_dict({"kernelspec": KERNEL, "language_info": {"name": "python"}})
-    for number, cell in enumerate(notebook.cells):
-        cell.id = f"cell-{number}"
-        cell.metadata = nbformat.from_dict({"tags": cell.metadata["tags"]} if cell.metadata.get("tags") else {})
-    return notebook
+    """A chapter's notebook, without outputs. Its exercises become Markdown, so they are read and never executed."""
+    chapter, tasks = read(source)
+    return assemble(plain(chapter) + [markdown(text) for text in exercises.for_book(tasks)])
 
 
 def tidy(executed: Any, notebook: Any) -> Any:
@@ -59,14 +79,52 @@ def tidy(executed: Any, notebook: Any) -> Any:
     return notebook
 
 
+def encode(notebook: Any) -> bytes:
+    return (nbformat.writes(notebook) + "\n").encode()
+
+
 def _save(notebook: Any, path: Path) -> None:
-    write_whole(path, (nbformat.writes(notebook) + "\n").encode())
+    write_whole(path, encode(notebook))
 
 
-def notebooks(folder: str | None = None) -> None:
-    root = locate(folder)
+def _refresh(notebook: Any, path: Path) -> bool:
+    """Put this notebook's prose into the executed copy at `path`, provided that their code is the same."""
+    try:
+        executed = nbformat.read(path, as_version=4)
+    except (FileNotFoundError, ValueError):
+        return False
+    new, old = ([cell for cell in each.cells if cell.cell_type == "code"] for each in (notebook, executed))
+    if [cell.source for cell in new] != [cell.source for cell in old]:
+        return False
+    for cell, result in zip(new, old, strict=True):
+        cell.execution_count, cell.outputs = result.execution_count, result.outputs
+    if notebook != executed:
+        _save(notebook, path)
+    return True
+
+
+def _launchable(root: Path, repository: str) -> dict[Path, bytes]:
+    """Each chapter behind a cell that installs the fork, under the name that a launch button will ask for."""
+    folder, install = root / launch.FOLDER / "book" / "chapters", launch.install(repository)
+    sources = sorted((root / "nbsrc").glob("*.py"))
+    return {folder / f"{source.stem}.ipynb": encode(assemble(install + convert(source).cells)) for source in sources}
+
+
+def _write_launchable(root: Path, repository: str) -> None:
+    for path, content in _launchable(root, repository).items():
+        write_whole(path, content)
+    print(f"Commit and push {root / launch.FOLDER}: the launch buttons open the notebooks there.")
+
+
+def notebooks(folder: str | None = None, repository: str | None = None) -> None:
+    repository, root = launch.address(repository), locate(folder)
     for source in sorted((root / "nbsrc").glob("*.py")):
-        _save(convert(source), root / "notebooks" / f"{source.stem}.ipynb")
+        notebook, name = convert(source), f"{source.stem}.ipynb"
+        _save(notebook, root / "notebooks" / name)
+        if not _refresh(notebook, root / "book" / "chapters" / name):
+            print(f"{source.stem}: this code has not been executed, so run `noisebound book {source.stem}`")
+    if repository:
+        _write_launchable(root, repository)
 
 
 def execute(root: Path, chapter: str, profile: str, device: str) -> None:
@@ -95,24 +153,40 @@ def execute(root: Path, chapter: str, profile: str, device: str) -> None:
     print(f"{chapter}: done in {time.perf_counter() - start:.0f} s", flush=True)
 
 
-def html(folder: str | None = None) -> None:
+def _config_with_buttons(root: Path, repository: str) -> Path:
+    """A copy of _config.yml with launch buttons. Colab's is left out unless there is a notebook for it to open."""
+    colab = all(path.is_file() and path.read_bytes() == new for path, new in _launchable(root, repository).items())
+    if not colab:
+        print(f"Binder buttons only. For Colab too, run `noisebound notebooks --repository {repository}` and commit.")
+    config = launch.with_buttons(yaml.safe_load((root / "_config.yml").read_text("utf-8")), repository, colab)
+    write_whole(path := root / "_build" / "_config.yml", yaml.safe_dump(config, sort_keys=False).encode())
+    return path
+
+
+def html(folder: str | None = None, repository: str | None = None) -> None:
     """Always from scratch: an incremental build passes after a failed one."""
-    root = locate(folder)
+    repository, root = launch.address(repository), locate(folder)
     for stale in ("html", ".doctrees", "jupyter_execute"):
         shutil.rmtree(root / "_build" / stale, ignore_errors=True)
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(root)]
+    if repository:
+        command += ["--config", str(_config_with_buttons(root, repository))]
     built = subprocess.run([*command, "-W", "-n", "--keep-going", "-q"], capture_output=True, text=True, check=False)
     if built.returncode:
         raise RuntimeError(f"the book did not build:\n{built.stderr.split('Traceback (most')[0] or built.stderr}")
     print(f"The book is at {(root / '_build' / 'html' / 'index.html').as_uri()}")
 
 
-def book(chapters: list[str], profile: str, device: str, folder: str | None = None) -> None:
+def book(
+    chapters: list[str], profile: str, device: str, folder: str | None = None, repository: str | None = None
+) -> None:
     from noisebound.experiments import Settings
 
     Settings({"profile": profile, "device": device})
-    root = locate(folder)
+    repository, root = launch.address(repository), locate(folder)
     known = sorted(source.stem for source in (root / "nbsrc").glob("*.py"))
     for chapter in [one_of(name, known, "chapter") for name in chapters] or known:
         execute(root, chapter, profile, device)
-    html(str(root))
+    if repository:
+        _write_launchable(root, repository)
+    html(str(root), repository)

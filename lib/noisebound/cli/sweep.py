@@ -15,6 +15,7 @@ import pandas as pd
 from noisebound import experiments
 from noisebound._checks import InputError, one_of
 from noisebound._files import book_folder
+from noisebound.cli.exercises import HEADING
 from noisebound.experiments import estimates, execute
 from noisebound.experiments.store import Store
 
@@ -26,6 +27,8 @@ def cells(chapter: str, parameters: dict[str, Any]) -> Iterator[experiments.Sett
     matplotlib.use("agg")
     namespace: dict[str, Any] = {"__name__": "__main__", "__sweep__": True, "In": []}
     for header, code in re.findall(r"(?ms)^# %%(.*?)\n(.*?)(?=^# %%|\Z)", path.read_text("utf-8")):
+        if f"# {HEADING}" in map(str.rstrip, code.splitlines()):
+            return
         namespace["In"].append(code)
         with redirect_stdout(io.StringIO()):
             exec(compile(code, f"<a cell of {path.name}>", "exec"), namespace)

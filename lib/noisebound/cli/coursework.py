@@ -1,0 +1,49 @@
+"""`noisebound coursework`: notebooks for students, and the instructor's copy with the solutions."""
+
+import os
+from pathlib import Path
+
+from noisebound._checks import InputError, one_of
+from noisebound._files import book_folder, write_whole
+from noisebound.cli import book, exercises, launch
+
+
+def coursework(folder: str, chapters: list[str], repository: str | None = None) -> None:
+    root, sources = Path(folder).expanduser().absolute(), book_folder() / "nbsrc"
+    install = launch.install(launch.address(repository))
+    parts = {path.stem: book.read(path) for path in sorted(sources.glob("*.py"))}
+    known = [name for name, (_, tasks) in parts.items() if tasks]
+    if not known:
+        raise InputError(f"no chapter in {sources} has exercises: start them with the heading {exercises.HEADING!r}")
+    if folder in known and not chapters and not root.exists():
+        raise InputError(f"{folder} is a chapter, but the folder comes first: run noisebound coursework DIR {folder}")
+
+    files = {}
+    for name in [one_of(name, known, "chapter with exercises") for name in chapters] or known:
+        chapter, tasks = parts[name]
+        title = next((cell["source"].splitlines()[0] for cell in chapter if cell["source"].startswith("# ")), name)
+        top = [book.markdown(f"{title}\n\nThese exercises go with [the chapter](reading/{name}.ipynb)."), *install]
+        copies = {
+            "student": top + exercises.for_student(tasks),
+            "student/reading": install + book.plain(chapter),
+            "instructor": [book.markdown(title), *install, *exercises.for_instructor(tasks)],
+        }
+        files |= {root / place / f"{name}.ipynb": book.encode(book.assemble(cells)) for place, cells in copies.items()}
+
+    try:
+        _write_new(files)
+    except OSError as error:
+        raise InputError(f"cannot write the coursework in {root} ({error.strerror}): choose another folder") from None
+    print(f"From {sources}:\n  {root / 'student'} is to hand out\n  {root / 'instructor'} has the solutions")
+
+
+def _write_new(files: dict[Path, bytes]) -> None:
+    """Write nothing unless every file is new or already holds exactly this."""
+    new = [path for path in files if not os.path.lexists(path)]
+    for path, content in files.items():
+        if path not in new and not (path.is_file() and path.read_bytes() == content):
+            raise InputError(f"{path} may hold someone's work, so nothing was written: move it, or name a new folder")
+    for path in new:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    for path in new:
+        write_whole(path, files[path])

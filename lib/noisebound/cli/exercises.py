@@ -1,0 +1,100 @@
+"""A chapter's exercises, written once with nbgrader's markers, as the book, a student and an instructor see them."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from noisebound._checks import InputError
+
+Cell = dict[str, Any]
+HEADING = "## Exercises"
+MARKER = re.compile(r"(BEGIN|END) (SOLUTION|HIDDEN TESTS|MARK SCHEME)")
+BLANKS = {"code": ["# YOUR CODE HERE", "raise NotImplementedError()"], "markdown": ["YOUR ANSWER HERE"]}
+
+
+def split(cells: list[Cell], file: str) -> tuple[list[Cell], list[Cell]]:
+    """The chapter, and its exercises: every cell from the heading on. Refuses markers that could let an answer out."""
+    headed = (n for n, cell in enumerate(cells) if HEADING in map(str.rstrip, cell["source"].splitlines()))
+    start = next(headed, len(cells))
+    for number, cell in enumerate(cells):
+        found, where = MARKER.findall(cell["source"]), f"{file}, in the cell that starts {cell['source'][:40]!r}"
+        if found and number < start:
+            raise InputError(f"{where}: a solution comes before the heading {HEADING!r}, so move it or add the heading")
+        if found != [(edge, kind) for _, kind in found[::2] for edge in ("BEGIN", "END")]:
+            raise InputError(f"{where}: the markers do not pair up, so follow each BEGIN with its own END")
+    return cells[:start], cells[start:]
+
+
+def _is_answer(cell: Cell) -> bool:
+    return "BEGIN SOLUTION" in cell["source"]
+
+
+def _is_check(cell: Cell) -> bool:
+    return cell["cell_type"] == "code" and "check" in cell["metadata"].get("tags", ())
+
+
+def _text(cell: Cell, solved: bool) -> str:
+    """The cell without markers or hidden tests, and with its solution either filled in or left blank."""
+    lines, inside = [], None
+    for line in cell["source"].splitlines():
+        if marker := MARKER.search(line):
+            inside = marker[2] if marker[1] == "BEGIN" else None
+            if inside == "SOLUTION" and not solved:
+                lines += [line.removesuffix(line.lstrip()) + blank for blank in BLANKS[cell["cell_type"]]]
+        elif inside is None or (inside == "SOLUTION" and solved):
+            lines.append(line)
+    return "\n".join(lines)
+
+
+def _each(cells: list[Cell]) -> list[list[Cell]]:
+    """The set-up, and then the cells of each exercise, which starts at a third-level heading."""
+    groups: list[list[Cell]] = [[]]
+    for cell in cells:
+        if (
+            cell["cell_type"] == "markdown"
+            and cell["source"].startswith("### ")
+            and not MARKER.match(cell["source"], 4)
+        ):
+            groups.append([])
+        groups[-1].append(cell)
+    return groups
+
+
+def for_book(cells: list[Cell]) -> list[str]:
+    """Markdown for each exercise, so that executing a chapter runs none. Checks and solutions are folded."""
+
+    def shown(cell: Cell, solved: bool) -> str:
+        return f"```python\n{_text(cell, solved)}\n```" if cell["cell_type"] == "code" else _text(cell, solved)
+
+    def folded(title: str, parts: list[str]) -> list[str]:
+        return [f'<details class="{title.lower()}"><summary>{title}</summary>', *parts, "</details>"] if parts else []
+
+    pages = []
+    for group in filter(None, _each(cells)):
+        parts = [shown(cell, False).removesuffix(BLANKS["markdown"][0]) for cell in group if not _is_check(cell)]
+        parts += folded("Self-check", [shown(cell, False) for cell in group if _is_check(cell)])
+        parts += folded("Solution", [shown(cell, True) for cell in group if _is_answer(cell)])
+        pages.append("\n\n".join(filter(None, parts)))
+    return pages
+
+
+def for_instructor(cells: list[Cell]) -> list[Cell]:
+    """An nbgrader source notebook's cells. Checks earn points by passing; other answers are marked by hand."""
+    graded, seen = [], Counter[str]()
+    for number, group in enumerate(_each(cells)):
+        for cell in group:
+            answer, check = _is_answer(cell), _is_check(cell)
+            checked = cell["cell_type"] == "code" and any(map(_is_check, group))
+            name = f"exercise-{number}-{'check' if check else cell['cell_type'] if answer else 'given'}"
+            seen[name] += 1
+            marks = {"schema_version": 3, "grade_id": f"{name}-{seen[name]}", "solution": answer, "locked": not answer}
+            marks |= {"grade": check or (answer and not checked), "task": False}
+            if marks["grade"]:
+                marks["points"] = cell["metadata"].get("points", 1)
+            graded.append(cell | {"metadata": {"nbgrader": marks}})
+    return graded
+
+
+def for_student(cells: list[Cell]) -> list[Cell]:
+    """The instructor's cells with blanks for solutions, as nbgrader would release them."""
+    return [cell | {"source": _text(cell, solved=False)} for cell in for_instructor(cells)]
