@@ -13,8 +13,10 @@ parts:
     chapters:
       - file: book/chapters/label_confidence
       - file: book/chapters/comparison
+      - file: book/chapters/human_noise
   - caption: Make it yours
     chapters:
+      - file: book/chapters/your_data
       - file: book/adapting
       - file: book/own_loop
   - caption: Reference

@@ -3,6 +3,7 @@ name: noisebound
 channels: [conda-forge, nodefaults]
 dependencies:
   - python>=3.11,<3.13
+  - cleanlab>=2.7
   - cloudpickle
   - filelock
   - ipykernel
@@ -11,23 +12,22 @@ dependencies:
   - loky>=3.5
   - matplotlib-base>=3.8
   - mlxtend
-  - mypy
   - numpy>=1.26
   - pandas>=2.2
   - papermill>=2.7
-  - pillow
+  - pillow>=10.1
   - pip
   - platformdirs
-  - pytest
   - pytorch>=2.11
   - pyyaml
-  - ruff
+  - safetensors
   - scikit-learn
   - scipy
   - seaborn-base>=0.13
   - submitit
   - threadpoolctl>=3
+  - timm>=1.0.15
   - torchvision
   - tqdm
   - pip:
-      - --editable .[book]
+      - --editable .[book,dev]

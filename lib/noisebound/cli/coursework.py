@@ -18,7 +18,7 @@ def coursework(folder: str, chapters: list[str], repository: str | None = None) 
     if folder in known and not chapters and not root.exists():
         raise InputError(f"{folder} is a chapter, but the folder comes first: run noisebound coursework DIR {folder}")
 
-    files = {}
+    files: dict[Path, bytes] = {}
     for name in [one_of(name, known, "chapter with exercises") for name in chapters] or known:
         chapter, tasks = parts[name]
         title = next((cell["source"].splitlines()[0] for cell in chapter if cell["source"].startswith("# ")), name)

@@ -29,9 +29,10 @@ def address(repository: str | None) -> str | None:
 
 def install(repository: str | None) -> list[dict[str, Any]]:
     """The cell that installs the library from the fork, if there is one."""
+    if not repository:
+        return []
     source = INSTALL.format(package=f"noisebound[fit] @ git+{repository}.git")
-    cell = {"cell_type": "code", "source": source, "metadata": {}, "outputs": [], "execution_count": None}
-    return [cell] if repository else []
+    return [{"cell_type": "code", "source": source, "metadata": {}, "outputs": [], "execution_count": None}]
 
 
 def with_buttons(config: dict[str, Any], repository: str, colab: bool) -> dict[str, Any]:

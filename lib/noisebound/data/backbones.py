@@ -18,7 +18,7 @@ from noisebound.data.dataset import Dataset
 from noisebound.data.images import square
 
 DEFAULT = "resnet18.a1_in1k"
-PIXELS = {"pixels": 3, "grey_pixels": 1}  # no network: the channels that are kept
+PIXELS = {"pixels": "RGB", "grey_pixels": "L"}  # no network: the image itself, in this mode of Pillow's
 BATCH = 16
 
 
@@ -46,11 +46,11 @@ class Backbone(nn.Module):
     @torch.inference_mode()
     def forward(self, squares: list[Image.Image]) -> np.ndarray:
         """(N, d) float32 features."""
+        images = np.stack([np.asarray(image.convert(PIXELS.get(self.name, "RGB"))) for image in squares])
         if self.name in PIXELS:
-            images = squares if PIXELS[self.name] == 3 else [image.convert("L") for image in squares]
-            return np.stack(images).reshape(len(images), -1).astype(np.float32)
+            return images.reshape(len(images), -1).astype(np.float32)
         mean, std = self.get_buffer("mean"), self.get_buffer("std")
-        pixels = torch.from_numpy(np.stack(squares)).to(mean.device)
+        pixels = torch.from_numpy(images).to(mean.device)
         return self.network(((pixels - mean) / std).permute(0, 3, 1, 2)).float().cpu().numpy()
 
 

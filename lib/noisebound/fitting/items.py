@@ -146,7 +146,7 @@ def _arrays(x: Any, y: Any) -> Items:
         labels = [str(label) for label in labels]
     faults = {}
     if x.ndim == 2:
-        pictures.check_values(*x.shape, "features")
+        pictures.check_values(len(x), x.shape[1], "features")
         usable = (np.abs(x) <= 1e18).all(1)  # a square must fit in float32 too
         faults = dict.fromkeys(np.flatnonzero(~usable).tolist(), "a feature is missing, infinite or above 1e18")
     return Items(list(range(len(x))), labels, x, faults)

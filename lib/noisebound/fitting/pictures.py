@@ -129,7 +129,8 @@ def features_of(pictures: Sequence[Any] | np.ndarray, backbone: Backbone) -> tup
     """One row of features a picture, and the fault of each that could not be read. Only a batch is in memory."""
     width = backbone([blank := Image.new("RGB", (backbone.side,) * 2)]).shape[1]
     check_values(len(pictures), width, "features")
-    features, faults = np.empty((len(pictures), width), np.float32), {}
+    features = np.empty((len(pictures), width), np.float32)
+    faults: dict[int, str] = {}
     starts = tqdm(range(0, len(pictures), BATCH), "features", unit_scale=BATCH, delay=2, mininterval=2)
     with ThreadPoolExecutor(4) as pool:
         for start in starts:
