@@ -6,7 +6,7 @@ import nbformat
 import papermill
 import pytest
 
-from noisebound.cli import book, front_page, main
+from noisebound.cli import book, conversion, front_page, main
 
 ROOT = Path(__file__).parents[1]
 CHAPTERS = sorted(path.stem for path in (ROOT / "nbsrc").glob("*.py"))
@@ -22,7 +22,7 @@ def outputs(notebook):
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
 def test_generated_notebooks_match_their_source(chapter):
-    source, executed = book.convert(ROOT / "nbsrc" / f"{chapter}.py"), read("book/chapters", chapter)
+    source, executed = conversion.convert(ROOT / "nbsrc" / f"{chapter}.py"), read("book/chapters", chapter)
     assert read("notebooks", chapter) == source, "run `make notebooks`"
     cells = [[(cell.source, cell.metadata) for cell in notebook.cells] for notebook in (source, executed)]
     assert cells[0] == cells[1], f"run `noisebound book {chapter}`"

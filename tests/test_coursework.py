@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from noisebound import experiments
-from noisebound.cli import book, launch, main, sweep
+from noisebound.cli import book, conversion, launch, main, sweep
 from noisebound.selfcheck import NotYet, expect
 
 ROOT = Path(__file__).parents[1]
@@ -100,7 +100,7 @@ def mine(tmp_path, monkeypatch):
     (root / "nbsrc" / "mine.py").write_text(SMALL)
     (root / "_config.yml").write_text("title: Mine\nonly_build_toc_files: true\nexecute: {execute_notebooks: 'off'}\n")
     (root / "_toc.yml").write_text("format: jb-book\nroot: book/chapters/mine\n")
-    executed = book.convert(root / "nbsrc" / "mine.py")
+    executed = conversion.convert(root / "nbsrc" / "mine.py")
     executed.cells[1].update(execution_count=1, outputs=[nbformat.v4.new_output("stream", text="42\n")])
     nbformat.write(executed, root / "book" / "chapters" / "mine.ipynb")
     monkeypatch.chdir(root)
@@ -181,7 +181,7 @@ def test_no_solution_reaches_a_student_and_the_book_folds_them_all(course, chapt
     assert len(regions) >= 7 and "SOLUTION" not in text
     assert [line for line in secrets if json.dumps(line)[1:-1] in text] == []
 
-    cells = book.convert(source).cells
+    cells = conversion.convert(source).cells
     assert [c.source for c in cells if c.cell_type == "code"] == [
         c.source for c in handed[1].cells[1:] if c.cell_type == "code"
     ]
@@ -299,7 +299,7 @@ def test_a_prose_edit_keeps_the_outputs_and_a_code_edit_does_not_borrow_them(min
     edit(source, "a + b", "b + a")
     assert main(["notebooks"]) == 0 and not capsys.readouterr().out
     cells = read(executed).cells
-    assert [cell.source for cell in cells] == [cell.source for cell in book.convert(source).cells]
+    assert [cell.source for cell in cells] == [cell.source for cell in conversion.convert(source).cells]
     assert cells[1].source == "A new cell." and cells[2].outputs[0].text == "42\n" and cells[2].execution_count == 1
     assert not read(mine / "notebooks" / "mine.ipynb").cells[2].outputs
 

@@ -124,6 +124,15 @@ def test_losses_are_told_the_measured_noise_unless_the_run_assumes_another(folde
         assert np.allclose(told(loss="fce", **fields)[1].parts.sum(0), noise.transition(model, rate, 10))
 
 
+def test_the_command_needs_no_rate_for_peoples_labels(folder, monkeypatch, capsys):
+    monkeypatch.setattr(data, "load", lambda name: PHOTOS)
+    assert (
+        main(["train", "--dataset", "cifar10", "--noise", "human_worst", "--loss", "ce+b", "--epochs", "1", "--json"])
+        == 0
+    )
+    assert json.loads(capsys.readouterr().out)["told_rate"] == 0.45
+
+
 def test_the_key_follows_the_file(folder):
     run = Run(dataset=PHOTOS, noise="human_worst")
     before = Planner("cpu").job(run).key

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from noisebound import InputError, __version__
+from noisebound._checks import need
 
 __all__ = ["main"]
 
@@ -86,6 +87,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = vars(parser().parse_args(argv))
         module, function = arguments.pop("function").split(".")
+        if module in ("book", "coursework"):
+            need("jupytext", "papermill", "jupyter_book", extra="book")
         getattr(import_module(f"noisebound.cli.{module}"), function)(**arguments)
     except (InputError, RuntimeError) as error:
         print(f"noisebound: {error}", file=sys.stderr)

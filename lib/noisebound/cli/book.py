@@ -4,26 +4,18 @@ import shutil
 import subprocess
 import sys
 import time
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from noisebound._checks import InputError, one_of
-from noisebound._files import book_folder, write_whole
-from noisebound.cli import exercises, launch
-from noisebound.cli.exercises import Cell
-
-if not all(map(find_spec, ("jupytext", "papermill", "jupyter_book"))):
-    raise InputError('the book needs more packages: run pip install ".[book]" in the noisebound folder')
-
-import jupytext
-import nbformat
 import papermill
 import yaml
 from traitlets.config import Config
 
+from noisebound._checks import InputError, one_of
+from noisebound._files import book_folder, write_whole
+from noisebound.cli import launch
+from noisebound.cli.conversion import assemble, convert, encode, refresh, save, tidy
+
 PARTS = ("_config.yml", "_toc.yml", "book", "nbsrc")
-KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 
 
 def locate(folder: str | None) -> Path:
@@ -37,70 +29,6 @@ def locate(folder: str | None) -> Path:
     if not all((root / part).exists() for part in PARTS):
         raise InputError(f"{root} holds no noisebound book: go to the book's folder, or pass --folder NEW_FOLDER")
     return root
-
-
-def read(source: Path) -> tuple[list[Cell], list[Cell]]:
-    """The cells of a chapter, and those of its exercises."""
-    return exercises.split(jupytext.read(source, fmt="py:percent").cells, source.name)
-
-
-def markdown(text: str) -> Cell:
-    return {"cell_type": "markdown", "metadata": {}, "source": text}
-
-
-def plain(cells: list[Cell]) -> list[Cell]:
-    """The cells with no metadata but their tags."""
-    return [cell | {"metadata": {"tags": tags} if (tags := cell["metadata"].get("tags")) else {}} for cell in cells]
-
-
-def assemble(cells: list[Cell]) -> Any:
-    """A notebook whose cell ids do not change between conversions."""
-    numbered = [cell | {"id": f"cell-{number}"} for number, cell in enumerate(cells)]
-    metadata = {"kernelspec": KERNEL, "language_info": {"name": "python"}}
-    return nbformat.from_dict({"cells": numbered, "metadata": metadata, "nbformat": 4, "nbformat_minor": 5})
-
-
-def convert(source: Path) -> Any:
-    """A chapter's notebook, without outputs. Its exercises become Markdown, so they are read and never executed."""
-    chapter, tasks = read(source)
-    return assemble(plain(chapter) + [markdown(text) for text in exercises.for_book(tasks)])
-
-
-def tidy(executed: Any, notebook: Any) -> Any:
-    """Put the outputs into the plain notebook, less timings, progress bars and anything with a local path."""
-    results = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.get("tags", ())]
-    for cell, result in zip(notebook.cells, results, strict=True):
-        if cell.cell_type == "code":
-            cell.execution_count = result.execution_count
-            cell.outputs = [output for output in result.outputs if output.get("name") != "stderr"]
-            for output in cell.outputs:
-                if output.get("metadata", {}).get("noisebound", {}).get("kind") == "figure":
-                    del output.data["text/markdown"]  # a second copy of the picture
-    return notebook
-
-
-def encode(notebook: Any) -> bytes:
-    return (nbformat.writes(notebook) + "\n").encode()
-
-
-def _save(notebook: Any, path: Path) -> None:
-    write_whole(path, encode(notebook))
-
-
-def _refresh(notebook: Any, path: Path) -> bool:
-    """Put this notebook's prose into the executed copy at `path`, provided that their code is the same."""
-    try:
-        executed = nbformat.read(path, as_version=4)
-    except (FileNotFoundError, ValueError):
-        return False
-    new, old = ([cell for cell in each.cells if cell.cell_type == "code"] for each in (notebook, executed))
-    if [cell.source for cell in new] != [cell.source for cell in old]:
-        return False
-    for cell, result in zip(new, old, strict=True):
-        cell.execution_count, cell.outputs = result.execution_count, result.outputs
-    if notebook != executed:
-        _save(notebook, path)
-    return True
 
 
 def _launchable(root: Path, repository: str) -> dict[Path, bytes]:
@@ -120,8 +48,8 @@ def notebooks(folder: str | None = None, repository: str | None = None) -> None:
     repository, root = launch.address(repository), locate(folder)
     for source in sorted((root / "nbsrc").glob("*.py")):
         notebook, name = convert(source), f"{source.stem}.ipynb"
-        _save(notebook, root / "notebooks" / name)
-        if not _refresh(notebook, root / "book" / "chapters" / name):
+        save(notebook, root / "notebooks" / name)
+        if not refresh(notebook, root / "book" / "chapters" / name):
             print(f"{source.stem}: this code has not been executed, so run `noisebound book {source.stem}`")
     if repository:
         _write_launchable(root, repository)
@@ -130,7 +58,7 @@ def notebooks(folder: str | None = None, repository: str | None = None) -> None:
 def execute(root: Path, chapter: str, profile: str, device: str) -> None:
     """A chapter that fails, or is interrupted, leaves its last executed copy as it was."""
     notebook, scratch = (convert(root / "nbsrc" / f"{chapter}.py"), root / "_build" / "executed" / f"{chapter}.ipynb")
-    _save(notebook, root / "notebooks" / scratch.name)
+    save(notebook, root / "notebooks" / scratch.name)
     scratch.parent.mkdir(parents=True, exist_ok=True)
     print(f"{chapter}: executing under {profile}", flush=True)
     start, parameters = time.perf_counter(), {"profile": profile, "device": device}
@@ -149,7 +77,7 @@ def execute(root: Path, chapter: str, profile: str, device: str) -> None:
         raise kind(f"{chapter} stopped with {error.ename}: {error.evalue} (see {scratch})") from None
     if any(cell.metadata["papermill"]["status"] != "completed" for cell in executed.cells):
         raise KeyboardInterrupt
-    _save(tidy(executed, notebook), root / "book" / "chapters" / scratch.name)
+    save(tidy(executed, notebook), root / "book" / "chapters" / scratch.name)
     print(f"{chapter}: done in {time.perf_counter() - start:.0f} s", flush=True)
 
 

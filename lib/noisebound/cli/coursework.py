@@ -5,13 +5,13 @@ from pathlib import Path
 
 from noisebound._checks import InputError, one_of
 from noisebound._files import book_folder, write_whole
-from noisebound.cli import book, exercises, launch
+from noisebound.cli import conversion, exercises, launch
 
 
 def coursework(folder: str, chapters: list[str], repository: str | None = None) -> None:
     root, sources = Path(folder).expanduser().absolute(), book_folder() / "nbsrc"
     install = launch.install(launch.address(repository))
-    parts = {path.stem: book.read(path) for path in sorted(sources.glob("*.py"))}
+    parts = {path.stem: conversion.read(path) for path in sorted(sources.glob("*.py"))}
     known = [name for name, (_, tasks) in parts.items() if tasks]
     if not known:
         raise InputError(f"no chapter in {sources} has exercises: start them with the heading {exercises.HEADING!r}")
@@ -22,13 +22,14 @@ def coursework(folder: str, chapters: list[str], repository: str | None = None) 
     for name in [one_of(name, known, "chapter with exercises") for name in chapters] or known:
         chapter, tasks = parts[name]
         title = next((cell["source"].splitlines()[0] for cell in chapter if cell["source"].startswith("# ")), name)
-        top = [book.markdown(f"{title}\n\nThese exercises go with [the chapter](reading/{name}.ipynb)."), *install]
+        top = conversion.markdown(f"{title}\n\nThese exercises go with [the chapter](reading/{name}.ipynb).")
         copies = {
-            "student": top + exercises.for_student(tasks),
-            "student/reading": install + book.plain(chapter),
-            "instructor": [book.markdown(title), *install, *exercises.for_instructor(tasks)],
+            "student": [top, *install, *exercises.for_student(tasks)],
+            "student/reading": install + conversion.plain(chapter),
+            "instructor": [conversion.markdown(title), *install, *exercises.for_instructor(tasks)],
         }
-        files |= {root / place / f"{name}.ipynb": book.encode(book.assemble(cells)) for place, cells in copies.items()}
+        for place, cells in copies.items():
+            files[root / place / f"{name}.ipynb"] = conversion.encode(conversion.assemble(cells))
 
     try:
         _write_new(files)

@@ -7,13 +7,15 @@ from typing import Any
 import pandas as pd
 
 from noisebound import InputError, experiments
+from noisebound.data import human
 
 POLICIES = {"last": "last epoch", "nes": "noisy early stopping", "es": "clean early stopping"}
 
 
 def train(option: list[str], device: str, json: bool, **fields: Any) -> None:
     given = {name: value for name, value in fields.items() if value is not None}
-    if not given.keys() & {"rate", "assumed_rate"} and ("noise" in given or given.get("loss", "").endswith("+b")):
+    has_rate = given.keys() & {"rate", "assumed_rate"} or given.get("noise") in human.NOISES
+    if not has_rate and ("noise" in given or given.get("loss", "").endswith("+b")):
         cause = f"--noise {given['noise']}" if "noise" in given else f"--loss {given['loss']}"
         raise InputError(f"{cause} needs a noise rate: add --rate, as in --rate 0.4")
     run = experiments.Run(**given, loss_options=dict(map(_option, option)))
