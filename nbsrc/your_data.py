@@ -146,9 +146,9 @@ report.table(trials, "The losses tried on one fold. A tie goes to the first.", d
 # %% [markdown]
 # ## The suspects
 #
-# A label's score is $(1 + q_{\text{rival}} - q_{\text{given}})/2$, where $q_{\text{given}}$ is its out-of-sample
-# forecast and $q_{\text{rival}}$ the highest of the others. It is a ranking and not a probability: above a half, the
-# model prefers another class. A right label on a hard image scores high too, so look before you relabel.
+# A label's score is one minus the probability that the out-of-sample forecast gives it. Read it as a ranking, and not
+# as the chance of a mistake: the bound holds confidence down, and so scores up. A right label on a hard image scores
+# high too, so look before you relabel.
 
 # %% tags=["hide-input"]
 first = result.suspects.head(settings.top)

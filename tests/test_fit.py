@@ -16,7 +16,7 @@ from sklearn.metrics import average_precision_score
 
 import noisebound as nb
 from noisebound.data.backbones import Backbone
-from noisebound.fitting import learning, saving
+from noisebound.fitting import saving
 
 FORMAT_1 = Path(__file__).parent / "formats" / "model-1"
 
@@ -66,11 +66,6 @@ def test_noise_that_does_not_preserve_the_class_is_warned_of():
     with pytest.warns(UserWarning) as warned:
         nb.fit((x, np.array(["cat", "dog", "fox"])[given]), losses="ce+b")
     assert "not to be class-preserving: items of 'cat' are labelled 'dog'" in str(warned[0].message)
-
-
-def test_a_score_is_the_margin_of_the_strongest_rival():
-    q = np.array([[0.7, 0.2, 0.1], [0.7, 0.2, 0.1]])
-    assert learning.suspicion(np.array([0, 2]), q) == pytest.approx([0.25, 0.8])
 
 
 def photos(root, colours, count=8):

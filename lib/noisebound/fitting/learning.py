@@ -56,13 +56,6 @@ def estimate_noise(labels: np.ndarray, probabilities: np.ndarray) -> tuple[float
     return max(0.0, round(float(1 - joint.trace()), 9)), joint / joint.sum(0)
 
 
-def suspicion(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """From 0 to 1: above a half, some other class is forecast more strongly than the given label."""
-    rows, others = np.arange(len(labels)), probabilities.copy()
-    others[rows, labels] = 0
-    return (1 + others.max(1) - probabilities[rows, labels]) / 2
-
-
 def doubts(dataset: Dataset, learnt: Learnt) -> list[str]:
     """Reasons not to trust the result."""
     T, names, labels, found = learnt.transition, dataset.classes, dataset.labels, []

@@ -92,7 +92,7 @@ def fit(
     learnt = learning.learn(dataset, losses, place, seed)
 
     rows, predicted = np.array(found.kept()), learnt.probabilities.argmax(1)
-    score = learning.suspicion(labels, learnt.probabilities)
+    score = 1 - learnt.probabilities[np.arange(len(labels)), labels].astype(float)
     order = np.argsort(-score, kind="stable")
     suspects = pd.DataFrame(
         [(found.names[rows[k]], names[labels[k]], names[predicted[k]], float(score[k])) for k in order],
