@@ -93,7 +93,8 @@ def chosen_rates(trials: pd.DataFrame) -> pd.Series:
 
 
 # %%
-best = chosen_rates(scored(settings.run(trial_runs)))
+trials = scored(settings.run(trial_runs))
+best = chosen_rates(trials)
 tuned = [base.but(loss=name, lr=best[name]) for name in methods]
 results = scored(settings.run(settings.grid(tuned, noise=kinds)))
 
@@ -170,9 +171,9 @@ report.figure(
 
 # %% [markdown]
 # The tables add calibration error, the gap between a network's stated confidence and its accuracy, and training time
-# as a multiple of the cheapest method's. *Behind* says whether a method's shortfall under NES against the table's
-# leader has a 95% interval, paired by seed, that excludes zero. Where it does not, these runs do not separate the
-# two.
+# as a multiple of the cheapest method's. A busy machine slows some runs, so each method is timed by its fastest.
+# *Behind* says whether a method's shortfall under NES against the table's leader has a 95% interval, paired by seed,
+# that excludes zero. Where it does not, these runs do not separate the two.
 
 
 # %% tags=["hide-input"]
@@ -205,12 +206,8 @@ def ranking(runs: pd.DataFrame, cost: bool) -> pd.DataFrame:
         *("yes" if behind[name].above(0) else "unclear" for name in names[1:]),
     ]
     if cost:
-        seconds = (
-            runs.query("not diverged")
-            .groupby("loss")["seconds"]
-            .median()
-            .reindex(names)
-        )
+        timed = pd.concat([trials, results]).query("not diverged")
+        seconds = timed.groupby("loss")["seconds"].min().reindex(names)
         table["time"] = [
             f"{ratio:.1f}×" if ratio > 0 else None for ratio in seconds / seconds.min()
         ]
@@ -261,6 +258,12 @@ for number, (_, runs) in enumerate(large.groupby("noise", sort=False)):
         )
     )
 report.show(report.origin(record))
+if absent := [name for name in leading if name not in set(large["loss"])]:
+    listed = ", ".join(report.escape(report.label(name)) for name in absent)
+    report.show(
+        report.say(f"""The eight were chosen where these runs were recorded. Close scores change places between
+        machines and settings, and of this page's leaders the record lacks {listed}.""")
+    )
 
 # %% [markdown]
 # ## Verdicts
@@ -284,7 +287,7 @@ if "ce" in methods and len(methods) > 1:
             "§6.7.2.1",
             f"their mean lead over CE is larger at the last epoch than under NES, noise: {heading(main)}.",
             f"the lead is {lead['last'].mean():+.1f} points at the last epoch and {lead['nes'].mean():+.1f} "
-            f"under NES, a difference of {shrinks}.",
+            f"under NES, a difference of {shrinks}.".replace("-", "−"),
             shrinks.above(0),
         )
     )
@@ -352,7 +355,11 @@ def safest(allowed: list[str]) -> str:
     if worst.empty:
         return "no method was run on both datasets."
     name = report.escape(report.label(worst.idxmin()))
-    return f"**start with {name}**, which is within {worst.min():.1f} points of the best on both datasets."
+    text = f"**start with {name}**, which is within {worst.min():.1f} points of the best on both datasets"
+    for (place, _), mean in zip(sources, means, strict=True):
+        if mean[worst.idxmin()] < mean.get("ce", 0):
+            text += f", though behind plain CE on {place}"
+    return f"{text}."
 
 
 lines = [

@@ -345,7 +345,7 @@ if not from_records:
     if unknown := sorted(set(settings.noises or ()) - set(matrices)):
         raise nb.InputError(f"noises takes {', '.join(matrices)}, not {unknown[0]!r}")
     if settings.profile == "laptop" and not settings.model:
-        # Find a bad parameter before the features, which take half an hour on one core.
+        # Find a bad parameter before the features, which are slow.
         trial = settings.grid(base, loss=methods, noise=MAIN[0], seed=0)
         nb.experiments.check(trial, settings.device, executor=settings.executor)
         here = settings.device if settings.executor == "local" else "cpu"
@@ -597,5 +597,26 @@ report.verdicts(found)
 
 # %% [markdown]
 # ## What to take away
-#
-# TAKEAWAY
+
+# %% tags=["remove-input"]
+lessons = [
+    f"""**People's mistakes gather on some images.** The hardest tenth of CIFAR-10H draws {observed.iloc[-1]:.0f}% of
+    the wrong votes, where a matrix would give it {by_chance.iloc[:, -1].mean():.0f}%.""",
+    f"""**Class preservation is an approximation.** In the surveyed experiments below a rate of a half, it fails on
+    at most {100 - surveyed.min():.1f}% of images.""",
+    f"""**Hold out some noisy labels, and stop by them.** With people's labels that changes accuracy by
+    {saved.mean:+.1f} points. Stopping by clean labels would change it by a further {regret.mean:+.1f}.""",
+]
+if rivals:
+    late, stopped = (
+        [gain(name, policy).mean for name in rivals] for policy in ("last", "nes")
+    )
+    lessons.append(
+        f"""**Judge a method against CE that is stopped early.** Over CE, the others gain from {min(late):+.1f} to
+        {max(late):+.1f} points at the last epoch, and from {min(stopped):+.1f} to {max(stopped):+.1f} under NES."""
+    )
+lessons = [" ".join(lesson.split()).replace(" -", " −") for lesson in lessons]
+report.say("".join(f"- {lesson}\n" for lesson in lessons) + f"\n{caveat}")
+
+# %% [markdown]
+# The losses here were told the true noise. [The next chapter](your_data.ipynb) estimates it from noisy labels alone.

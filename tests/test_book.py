@@ -6,6 +6,7 @@ import nbformat
 import papermill
 import pytest
 
+from noisebound import experiments, report
 from noisebound.cli import book, conversion, front_page, main
 
 ROOT = Path(__file__).parents[1]
@@ -87,3 +88,15 @@ def test_a_failing_chapter_keeps_its_last_executed_copy(tmp_path, capsys):
     assert "ZeroDivisionError" in capsys.readouterr().err
     kept = Path("book/chapters/risk_bounding.ipynb")
     assert (copy / kept).read_bytes() == (ROOT / kept).read_bytes()
+
+
+def test_the_readmes_table_is_what_the_records_hold():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    for dataset in ("mnist", "fashion"):
+        results = experiments.outcomes(
+            experiments.recordings(ROOT / "book" / "records")[f"risk_bounding_{dataset}"].curves
+        )
+        means = results.query("rate == 0.4").groupby("loss")["last"].mean()
+        for title, suffix in (("", ""), (", bounded", "+b")):
+            row = " | ".join(f"{means[loss + suffix]:.1f}" for loss in ("ce", "gce", "sce", "fce", "cep"))
+            assert f"| {report.label(dataset)}{title} | {row} |" in readme
