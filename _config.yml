@@ -21,6 +21,7 @@ sphinx:
     html_context: {default_mode: auto}
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
+    smartquotes: false # labels and file names keep their quotes and hyphens
     myst_heading_anchors: 3
     add_module_names: false
     toc_object_entries_show_parents: hide

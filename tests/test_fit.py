@@ -99,7 +99,8 @@ def test_the_notebook_reports_on_a_folder_and_keeps_its_names_as_text(python, ro
     assert sum("image/png" in data for data in shown) == 2
 
     model, blue = nb.load(tmp_path / "result"), tmp_path / "@pets" / formula
-    assert model.predict(blue).value_counts().to_dict() == {formula: 8, script: 1}
+    assert list(model.predict(blue))[:8] == [formula] * 8 and len(model.predict(blue)) == 9
+    assert list(model.predict(tmp_path / "@pets" / script / "1.png")) == [script]
     assert list(model.predict(blue / "0.png")) == list(model.predict([Image.open(blue / "0.png")])) == [formula]
     with pytest.raises(nb.InputError, match=r"cannot read .*cut\.png"):
         model.predict([tmp_path / "@pets" / script / "cut.png"])

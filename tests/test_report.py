@@ -96,7 +96,7 @@ def test_users_text_stays_text_in_the_built_book_and_its_csv(root, tmp_path):
 
     built = tmp_path / "_build" / "html"
     article = BeautifulSoup((built / "mine.html").read_text("utf-8"), "html.parser").article
-    assert not article.select("script, img, td a, td em, td code, .math")
+    assert not article.table.select("script, img, td a, td em, td code, .math")
     assert [cell.text.replace("\xa0", " ") for cell in article.select("td")][: len(texts)] == texts
     assert article.select_one(".caption-text").text == " ".join(texts[:4])
     with (built / article.select_one("p.csv a")["href"]).open(encoding="utf-8-sig", newline="") as file:

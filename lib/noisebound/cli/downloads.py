@@ -6,20 +6,9 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from docutils import nodes
-from sphinx.transforms import SphinxTransform
 from sphinx.util.osutil import relative_uri
 
 from noisebound._spreadsheets import NUMBER, spreadsheet_text
-
-
-class LiteralCells(SphinxTransform):
-    """Cells are data: their quotes and hyphens are not curled or joined into dashes."""
-
-    default_priority = 700  # smart quotes come at 750
-
-    def apply(self, **_: Any) -> None:
-        for cells in self.document.findall(nodes.tgroup):
-            cells["support_smartquotes"] = False
 
 
 def _text(cell: nodes.Element) -> str:
@@ -45,6 +34,5 @@ def _write(app: Any, doctree: nodes.document, docname: str) -> None:
 
 
 def setup(app: Any) -> dict[str, bool]:
-    app.add_transform(LiteralCells)
     app.connect("doctree-resolved", _write)
     return {"parallel_read_safe": True}

@@ -17,6 +17,8 @@ from noisebound.data.dataset import Dataset
 from noisebound.data.sources import TORCHVISION
 from noisebound.noise.labels import as_labels
 
+__all__ = ["labels", "missing", "transition", "votes"]
+
 LABELS, VOTES = "CIFAR-10_human.pt", "cifar10h-counts.npy"
 PUBLISHERS = {LABELS: "github.com/UCSC-REAL/cifar-10-100n", VOTES: "github.com/jcpeterson/cifar-10h"}
 NOISES = {  # our name for each set of labels, and its key in the file

@@ -68,7 +68,8 @@ def train(split: Split, loss: str, rate: float, device: Device, seed: int, calib
             trainer.train_epoch()
             logits = method.predict(held)
             hits = logits.argmax(1) == held.given
-            stopper.step(-nn.functional.cross_entropy(logits, held.given) if calibrated else hits.float().mean())
+            cost = nn.functional.cross_entropy(logits, held.given).clamp_min(0.01)  # easy data would improve for ever
+            stopper.step(-cost if calibrated else hits.float().mean())
         stopper.restore()
         probabilities = method.predict(held).softmax(1).cpu().numpy()
     accuracy = 100 * float(np.mean(probabilities.argmax(1) == split.given[split.validation]))
