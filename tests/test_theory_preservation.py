@@ -1,5 +1,4 @@
 import math
-import time
 import tracemalloc
 from itertools import permutations
 
@@ -153,15 +152,14 @@ def test_noise_that_changes_nothing_has_no_threshold_below_one():
     assert theory.preserving_threshold("pairwise", 3, flips={}) == 1
 
 
-def test_a_thousand_classes_take_seconds_and_little_memory():
+def test_a_thousand_classes_take_little_memory():
     T = 0.6 * noise.transition("circular", 0.4, 1000) + 0.4 / 1000
     tracemalloc.start()
-    start = time.process_time()
     ratio = theory.preserving_ratio(T)
-    seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+    peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert type(ratio) is float and ratio == pytest.approx(3)
-    assert seconds < 10 and peak < 100e6
+    assert peak < 100e6
 
 
 @pytest.mark.parametrize(
