@@ -25,7 +25,8 @@ def _rendered(cell: Cell) -> list[Cell]:
     for number, output in enumerate(ours):
         about, identity = details(output), {"id": f"{cell['id']}-{number}"}
         if about.get("kind") == "figure":
-            options = {"figure": {"caption": about["caption"], "name": about["name"]}, "image": {"alt": about["alt"]}}
+            figure = {key: about[key] for key in ("caption", "name") if about[key]}
+            options = {"figure": figure, "image": {"alt": about["alt"]}}
             metadata = {"tags": ["remove-input"], "mystnb": options}
             picture = output | {"data": {"image/png": output["data"]["image/png"]}}
             cells.append(cell | identity | {"source": "figure", "metadata": metadata, "outputs": [picture]})
