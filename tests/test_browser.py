@@ -135,7 +135,7 @@ def test_a_csv_link_downloads_the_table_above_it(page):
     assert rows(download.value.path()) == shown and "±" in shown[1][-1]
 
 
-@pytest.mark.parametrize(("words", "found"), [("ergodic", "forward_vs_backward"), ("NoisyEarlyStopping", "api")])
+@pytest.mark.parametrize(("words", "found"), [("ergodic", "robustness"), ("NoisyEarlyStopping", "api")])
 def test_search_leads_to_the_page(page, words, found):
     page.goto("index.html")
     page.locator(".search-button__button:visible").click()
