@@ -13,6 +13,7 @@ from noisebound.experiments.jobs import BUSY, Job
 from noisebound.experiments.store import Store
 
 RUNS_PER_GPU = 4  # a small network leaves a GPU idle while its process launches kernels
+ENVIRONMENT = {"OMP_NUM_THREADS": "1", "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}  # huge pages speed up small runs
 _pools: dict[tuple[int, str], loky.ProcessPoolExecutor] = {}  # kept between grids, as torch is slow to import
 
 
@@ -62,7 +63,7 @@ def _in_workers(
                 slot, (job, patient) = free.popleft(), queue.popleft()
                 placed = replace(job.packed(), device=replace(job.device, name=slot[1]))
                 if slot not in _pools:
-                    _pools[slot] = loky.ProcessPoolExecutor(1, timeout=120, env={"OMP_NUM_THREADS": "1"})
+                    _pools[slot] = loky.ProcessPoolExecutor(1, timeout=120, env=ENVIRONMENT)
                 try:
                     busy[_pools[slot].submit(Job.attempt, placed, store, patient)] = slot, job
                 except loky.BrokenProcessPool:  # killed while it was idle

@@ -27,6 +27,7 @@ MODELS = (
     "circular",
     "pairwise",
     *FLIPS,
+    "fashion_printed",
     "mnist_grouped",
     "superclass_symmetric",
     "superclass_circular",
@@ -53,7 +54,7 @@ def transition(
         raise InputError("flips= and the noise model 'pairwise' go together, as in flips={3: 5, 5: 3}")
     if groups is not None and not name.startswith("superclass"):
         raise InputError(f"groups= belongs to the superclass models, not to {name!r}")
-    if name in FLIPS or name == "mnist_grouped":
+    if name in (*FLIPS, "fashion_printed", "mnist_grouped"):
         num_classes = _fixed(name, num_classes, 10)
     elif name.startswith("superclass") and groups is None:
         num_classes, groups = _fixed(name, num_classes, 100), CIFAR100_SUPERCLASSES
@@ -66,6 +67,10 @@ def transition(
             raise InputError(f"mnist_grouped changes 2, 5 and 8 at twice the rate: use at most 0.5, not {rate:g}")
         block = np.array([[-1, 1, 1], [1, -1, 1], [0, 0, -2]])
         return np.eye(c) + rate * np.pad(np.kron(np.eye(3), block), (0, 1))
+    if name == "fashion_printed":  # D.2.1.3 to the letter: a sneaker becomes a boot too
+        if rate > 0.5:
+            raise InputError(f"fashion_printed changes sneakers at twice the rate: use at most 0.5, not {rate:g}")
+        return transition("fashion", rate) + _spread([(7, [9])], rate, c) - np.eye(c)
     if name == "pairwise" or name in FLIPS:
         pairs = FLIPS.get(name, flips) or {}
         pairs = list(pairs.items() if isinstance(pairs, Mapping) else pairs)

@@ -66,9 +66,13 @@ class Device:
         with current, forked, _memory_kept() if kind == "cpu" else nullcontext():
             torch.set_num_threads(threads)
             torch.backends.cudnn.benchmark = True
+            # Adam's averages for a dead unit decay into subnormal numbers, which a CPU handles slowly. The setting
+            # belongs to a thread, so it is made only where there is one and it can be undone.
+            torch.set_flush_denormal(kind == "cpu" and threads == 1)
             try:
                 yield
             finally:
+                torch.set_flush_denormal(False)
                 torch.set_num_threads(before[0])
                 torch.backends.cudnn.benchmark = before[1]
 
