@@ -1,9 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: book html notebooks test lint install
+.PHONY: book html notebooks lab test quick lint install
 
-book: install ## execute every chapter and build _build/html
+book: install ## execute every chapter, build _build/html, and verify a few recorded runs
 	$(BIN)/noisebound book
 
 html: install ## render the committed chapters; trains nothing
@@ -12,8 +12,14 @@ html: install ## render the committed chapters; trains nothing
 notebooks: install ## regenerate notebooks/ from nbsrc/
 	$(BIN)/noisebound notebooks
 
+lab: .venv/lab-installed ## open JupyterLab on your own copy of the chapters, in lab/
+	$(BIN)/noisebound lab
+
 test: install
 	$(BIN)/pytest
+
+quick: install ## the tests that are not marked slow
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m "not slow" --numprocesses 2
 
 lint: install
 	$(BIN)/ruff check .
@@ -26,4 +32,8 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --editable ".[book,dev]"
+	touch $@
+
+.venv/lab-installed: .venv/installed
+	$(BIN)/python -m pip install --editable ".[lab]"
 	touch $@

@@ -2,7 +2,7 @@ title: noisebound
 author: the noisebound developers
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [".*", nbsrc, notebooks, lib, tests, _build, "**.ipynb_checkpoints"]
+exclude_patterns: [".*", nbsrc, notebooks, lab, lib, tests, _build, "**.ipynb_checkpoints"]
 execute:
   execute_notebooks: "off" # papermill has already executed book/chapters
 bibtex_bibfiles: [book/references.bib]
@@ -12,7 +12,7 @@ html:
   home_page_in_navbar: true
 sphinx:
   recursive_update: true
-  extra_extensions: [sphinx-mathjax-offline, noisebound.cli.sphinx, noisebound.cli.api_page, noisebound.cli.downloads]
+  extra_extensions: [sphinx-mathjax-offline, noisebound.bookbuild.sphinx, noisebound.cli.api_page, noisebound.cli.downloads]
   config:
     html_static_path: [book/_static]
     html_css_files: [book.css]

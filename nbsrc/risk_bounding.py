@@ -18,12 +18,13 @@
 # derives the bound, tests it, and sets the results beside the published ones.
 
 # %% tags=["parameters", "hide-input"]
-profile: str = "laptop"  # smoke, laptop or thesis
+profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
+retrain: bool = False  # ignore the book's recordings
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
-dataset: str = None  # under thesis, keeps only this dataset's columns
-model: str = None  # mlp, cnn or resnet18
+dataset: str = None  # under full and thesis, keeps only this dataset's columns
+model: str = None  # mlp, cnn, cnn_bn or resnet18
 epochs: int = None  # the length of every run
 batch_size: int = None  # samples in a batch
 lr: float = None  # the learning rate of every loss
@@ -31,197 +32,73 @@ subset: int = None  # use only this many samples of the dataset
 precision: str = None  # float32, bfloat16 or float16
 rates: list[float] = None  # run each kind of noise at these rates
 losses: list[str] = None  # train only these losses, as in [ce, ce+b]
-search_bound: bool = None  # search for B*; off under thesis (2,475 runs)
+search_bound: bool = None  # search for B*; off under full and thesis (2,475 runs)
 
-# %% tags=["hide-input"]
+# %% tags=["runs", "remove-input"]
 from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 import torch
 
 import noisebound as nb
 from noisebound import report
+from noisebound.study import Study, computed, every, sample
 
-settings = nb.experiments.settings(globals())
-report.use_style()
-report.settings(settings.summary())
+study = Study(globals(), protocol="5.2")
 
 # %% [markdown]
 # ## The answer in one figure
 #
 # The experiment is a table with a loss in each row and a kind of noise in each column. Five losses come in
 # pairs, without and with the bound (`+b`): cross-entropy (CE) and its forward-corrected (FCE), generalised (GCE),
-# symmetric (SCE) and with-a-prior (CEP) relatives. Nine others serve as baselines.
-# A *run* is one cell and one seed.
+# symmetric (SCE) and with-a-prior (CEP) relatives. Nine others serve as baselines. A *run* is one cell and one seed.
 # Runs with the same seed share their split, their wrong labels and their initial weights, so the difference
 # within a pair is due to the bound alone.
 
-# %%
-baselines = ["mse", "mae", "nce_mae", "mixup", "spherical"]
-baselines += ["bootstrap", "truncated", "curriculum", "elr"]
-boundable = ["fce", "gce", "sce", "ce", "cep"]
-paired = [name + suffix for name in boundable for suffix in ("", "+b")]
+# %% tags=["runs"]
+compared = study.losses  # or a list of your own, such as ["ce", "ce+b", "taylor"]
+if study.dataset in ("tiny_imagenet", "animal10n") and not losses:  # Table C.4
+    compared = [name for name in compared if name not in ("spherical", "sce+b")]
 
-rows = settings.losses or baselines + paired
-noises = ["symmetric", "asymmetric", "classifier"]
-laptop_columns = nb.experiments.grid(settings.base, noise=noises, rate=0.4)
+results = study.run(study.columns, loss=compared)
 
-# %% tags=["hide-input"]
-# The thesis's own columns and protocol (Tables 5.2 and 5.3, C.3.1), and the runs of this page.
-grid, protocol = nb.experiments.grid, settings.base.but(validation=0)
-thesis_columns = [
-    *grid(protocol, dataset="mnist", rate=[0.4, 0.6], epochs=100),
-    *grid(protocol, dataset="fashion", rate=[0.2, 0.4], epochs=100),
-    *grid(protocol, dataset=["emnist", "cifar10", "cifar100"], rate=[0.2, 0.4]),
-    *grid(protocol, dataset="cifar100", noise="superclass_symmetric", rate=[0.2, 0.4]),
-    *grid(protocol, dataset="emnist", noise="classifier", rate=0.6),
-]
-if settings.profile == "thesis" and settings.dataset in ("tiny_imagenet", "animal10n"):
-    # Table C.4 is run only when one of its datasets is asked for.
-    protocol = protocol.but(model="resnet34", epochs=100, batch_size=200)
-    thesis_columns = grid(protocol, dataset="tiny_imagenet", rate=[0.2, 0.4])
-    thesis_columns.append(protocol.but(dataset="animal10n", assumed_rate=0.11))
-    rows = settings.losses or [row for row in rows if row not in ("spherical", "sce+b")]
-pairs = [name for name in rows if f"{name}+b" in rows]
-columns = settings.columns(
-    settings.choose(laptop=laptop_columns, thesis=thesis_columns)
-)
+# The column to look at closely: symmetric noise at 40%, on photos if there are any.
 focus = max(
-    columns,
-    key=lambda run: (
-        run.noise == "symmetric",
-        run.rate == 0.4,
-        run.dataset == "cifar10",
-    ),
+    study.columns,
+    key=lambda c: (c.noise == "symmetric", c.rate == 0.4, c.dataset == "cifar10"),
 )
-
-
-def cell(
-    column: nb.experiments.Run, loss: str, **changes: object
-) -> list[nb.experiments.Run]:
-    """One loss under one noise, over the seeds."""
-    if loss.startswith("fce") and column.noise != "symmetric":
-        changes["assumed_noise"] = "symmetric"
-    if settings.profile == "thesis":
-        changes["lr"] = {"mae": 1e-3, "elr": 1e-2}.get(loss, column.lr)
-    return settings.grid(column.but(loss=loss, **changes))
-
-
-table_runs = [run for loss in rows for column in columns for run in cell(column, loss)]
-
-sweep_panels = [(focus, "ce+b"), (focus, "sce+b")]
-if settings.profile == "thesis" and settings.dataset is None:
-    sweep_panels[0] = (focus.but(dataset="emnist"), "ce+b")
-assumed_rates = settings.choose(
-    laptop=[step / 10 for step in range(9)], smoke=[0.2, 0.6]
-)
-sweep_runs = [
-    run
-    for column, loss in sweep_panels
-    for assumed in sorted({*assumed_rates, column.rate})
-    for run in cell(
-        column, loss, assumed_rate=None if assumed == column.rate else assumed
-    )
-    if loss in rows and column.rate
-]
-
-search_runs = []
-if (
-    settings.choose(laptop=True, thesis=False)
-    if settings.search_bound is None
-    else settings.search_bound
-):
-    for column in settings.choose(laptop=[focus], thesis=columns):
-        steps = settings.choose(
-            laptop=4, smoke=1, thesis=4 if column.noise == "symmetric" else 12
-        )
-        for name in settings.choose(laptop=["ce", "sce"], thesis=boundable):
-            for step in range(-steps, steps + 1) if f"{name}+b" in rows else ():
-                options = {"bound_offset": step / 20} if step else {}
-                search_runs += cell(
-                    column, f"{name}+b", loss_options=options, validation=0.15
-                )
-
-count = settings.check(table_runs, sweep_runs + search_runs)
-report.say(
-    f"This page needs {count} runs. Those already in the result store are not trained again."
-)
-
-# %%
-curves = settings.run(table_runs)  # one row a run and epoch
-results = nb.experiments.outcomes(curves)  # one row a run
-
 
 # %% tags=["hide-input"]
-def in_focus(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.query(
-        "dataset == @focus.dataset and noise == @focus.noise and rate == @focus.rate"
-    )
-
-
-results = report.with_setting(results)
+pairs = [name for name in compared if f"{name}+b" in compared]
+in_focus = results.where(dataset=focus.dataset, noise=focus.noise, rate=focus.rate)
 focus_name = report.setting(focus.noise, focus.rate)
-plotted = (
-    [name for name in ("ce", "gce", "sce", "fce") if name in pairs] or pairs or rows[:1]
+
+shown = [name for name in ("ce", "gce", "sce", "fce") if name in pairs] or pairs
+drawn = [name + suffix for name in shown for suffix in ("", "+b")] or compared[:4]
+drawn = in_focus.where(loss=drawn).assign(
+    family=lambda runs: runs["loss"].str.removesuffix("+b").map(report.label),
+    form=lambda runs: np.where(runs["bound"].isna(), "as it is", "bounded"),
 )
-fig, axes = plt.subplots(2, len(plotted), figsize=(8, 4.6), sharex=True, squeeze=False)
-for (top, bottom), name in zip(axes.T, plotted, strict=True):
-    for loss, style, label in ((name, "--", "as it is"), (f"{name}+b", "-", "bounded")):
-        runs = in_focus(curves).query("loss == @loss")
-        look = {
-            "x": "epoch",
-            "errorbar": ("pi", 100),
-            "color": report.colour(loss),
-            "linestyle": style,
-        }
-        if len(runs):
-            sns.lineplot(
-                runs, y="train_loss", ax=top, label=label, legend=False, **look
-            )
-            sns.lineplot(runs, y="test_accuracy", ax=bottom, **look)
-        if runs["bound"].notna().any():
-            top.axhline(
-                runs["bound"].iloc[0], color="black", linestyle=":", label="the bound B"
-            )
-    top.set(title=report.label(name), ylabel="", ylim=(min(0, top.get_ylim()[0]), None))
-    bottom.set(ylabel="")
-report.share_y(axes[1])
-axes[0, 0].set_ylabel("training loss")
-axes[1, 0].set_ylabel("clean test accuracy (%)")
-fig.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=3)
-report.figure(
-    fig,
-    f"""Training with and without the bound, noise: {focus_name}. Lines are means and bands the range over seeds.
-    {report.provenance(in_focus(curves))}""",
+axes = drawn.plot(y=["train_loss", "test_accuracy"], hue="form", panels="family")
+for ax in axes[0]:
+    family = drawn.where(family=ax.get_title().split(",")[0], form="bounded")
+    for bound in family.runs["bound"].unique():
+        ax.axhline(bound, color="black", linestyle=":", label="the bound B")
+    ax.set_ylim(min(0, ax.get_ylim()[0]), None)
+drawn.figure(
+    f"Training with and without the bound, under {focus_name} noise. Lines are means and bands the range over seeds.",
     alt="Training loss above and clean test accuracy below, by epoch, for each loss with and without its bound.",
     name="fig-bounded-training",
 )
 
-
 # %% tags=["remove-input"]
-def gains(frame: pd.DataFrame) -> pd.DataFrame:
-    """Bounded minus unbounded accuracy: a row for each setting and seed, a column for each pair."""
-    wide = frame.pivot(index=["setting", "seed"], columns="loss", values="last")
-    return pd.DataFrame(
-        {name: wide[f"{name}+b"] - wide[name] for name in pairs}, index=wide.index
-    )
-
-
-means = in_focus(results).groupby("loss")[["last"]].mean()
-focus_gains = gains(in_focus(results))
-changes = [
-    f"- {report.escape(report.label(name))} from {means['last'][name]:.1f}% to {means['last'][name + '+b']:.1f}%, "
-    f"a change of {report.estimate(focus_gains[name])}"
-    for name in pairs
-]
-report.say(
-    "At the last epoch the bound takes clean test accuracy, with changes in points and paired by seed:\n\n"
-    + "\n".join(changes)
-    if pairs
-    else "No loss was run both with and without its bound, so there is no pair to compare."
+gains = {name: in_focus.paired("loss", f"{name}+b", name) for name in pairs}
+lines = [f"- {report.escape(report.label(name))}: {gains[name]}" for name in pairs]
+study.say(
+    "At the last epoch, the bound changes clean test accuracy by this many points:\n\n"
+    + "\n".join(lines or ["- No loss was run both with and without its bound."])
 )
 
 # %% [markdown]
@@ -248,41 +125,22 @@ report.say(
 # %%
 chance = 0.5 + 0.499 * np.linspace(-1, 1, 60) ** 3  # closest together near 0.5
 p = np.column_stack([chance, 1 - chance])
-options = {
-    "ce": {},
-    "fce": {"noise_rate": 0.4},
-    "gce": {"a": 0.7},
-    "sce": {"A": 8},
-    "mae": {},
+examples = {
+    "CE": nb.losses.make("ce", 2),
+    "FCE, η = 0.4": nb.losses.make("fce", 2, noise_rate=0.4),
+    "GCE, a = 0.7": nb.losses.make("gce", 2, a=0.7),
+    "SCE, A = 8": nb.losses.make("sce", 2, A=8),
+    "MAE": nb.losses.make("mae", 2),
 }
-cheapest = {
-    name: nb.losses.minimiser(nb.losses.make(name, 2, **given), p)[:, 0]
-    for name, given in options.items()
-}
+cheapest = {name: nb.losses.minimiser(loss, p) for name, loss in examples.items()}
 
 # %% tags=["hide-input"]
-fig, ax = plt.subplots()
-for (name, forecast), style in zip(
-    cheapest.items(), ["-", "-.", "-", "--", ":"], strict=True
-):
-    detail = "".join(
-        f", {key.replace('noise_rate', 'η')} = {value}"
-        for key, value in options[name].items()
-    )
-    ax.plot(
-        chance,
-        forecast,
-        style,
-        color=report.colour(name),
-        label=report.label(name) + detail,
-    )
-ax.set(
-    xlabel="chance p that the label is class 0",
-    ylabel="cheapest forecast q for class 0",
-)
-ax.legend()
-report.figure(
-    fig,
+for (name, q), dash in zip(cheapest.items(), ["-", "-.", "--", ":"] * 3, strict=False):
+    colour = report.colour(name.split(",")[0].lower())
+    plt.plot(chance, q[:, 0], dash, color=colour, label=name)
+plt.xlabel("chance p that the label is class 0")
+plt.ylabel("cheapest forecast q for class 0")
+study.figure(
     r"""The inverse noise models $f^{-1}$ for two classes, computed (thesis Figure 5.2). CE reports $p$ as it is and
     the absolute error, MAE, rounds it. The others sharpen it, as if part of the doubt were noise.""",
     alt="Five curves from (0, 0) to (1, 1): CE is the diagonal, MAE a step, and FCE, GCE and SCE lie between.",
@@ -314,9 +172,8 @@ for name in ["ce", "mse", "spherical", "gce", "sce"]:
     bound = nb.losses.noise_bound(loss, noise_rate=0.4)
     bounds.loc[report.label(name)] = bound, u @ nb.losses.loss_vector(loss, u)
 
-# %% tags=["remove-input"]
 caption = r"Noise-bounds at $\eta = 0.4$ and $c = 10$, computed, with GCE's $a = 0.4$ and SCE's $A = 8$."
-report.table(bounds, caption)
+study.table(bounds, caption)
 
 # %% [markdown]
 # The **bounded loss** is the distance between $B$ and the mean loss of a batch:
@@ -352,12 +209,11 @@ floors = {
     "FCE+B": (max(entropy(fce, seen), bound), entropy(fce, unseen)),
 }
 
-# %% tags=["remove-input"]
-headings = ["lowest attainable training loss", "loss of the optimal model"]
-caption = (
-    "Two separable classes under 40% symmetric noise, computed (thesis Table 5.1)."
+study.table(
+    pd.DataFrame(floors, ["lowest training loss", "loss of the optimal model"]).T,
+    "Two separable classes under 40% symmetric noise, computed (thesis Table 5.1).",
+    name="tab-floors",
 )
-report.table(pd.DataFrame(floors, headings).T, caption, "tab-floors")
 
 # %% [markdown]
 # ## Every loss under every noise
@@ -368,90 +224,82 @@ report.table(pd.DataFrame(floors, headings).T, caption, "tab-floors")
 #
 # Where the thesis is silent, these are our readings.
 #
-# - The bound's $\eta$ is the share of *all* labels that change, which is below the nominal rate when some classes
-#   are left alone. Under classifier noise the bound takes $c = 2$, as in §5.5.2.
+# - A symmetric rate is the chance that a label *changes*. Table 5.2 does not say whether a redraw may return the true
+#   label, as it may in chapter 6.
+# - The thesis tells FCE and the bound "the given noise rate". We tell them the share of *all* labels that change, which
+#   is lower when some classes are left alone. Under classifier noise the bound takes $c = 2$, as in §5.5.2.
 # - FCE always assumes symmetric noise at that $\eta$, as in C.3.1, and takes CE's bound.
 # - CEP is CE plus a prior that pulls the sorted forecast towards $u$. CEP+B bounds the CE term and adds the prior
 #   outside, because their sum never falls as low as $B$.
 # - Curriculum drops the largest share $\eta$ of each batch's losses, MixUp draws its weight from Beta(1, 1), and
 #   Truncated prunes with the current model.
 # - The optimiser is Adam. ResNet-18 has a 3×3 stem and no max-pool, and only photos are cropped and flipped.
+# - The thesis names no split of EMNIST, so we take `balanced`, with 47 classes.
 
-# %% tags=["hide-input"]
-wrong = results.groupby("setting", sort=False)["realised_rate"].mean()
-shares = "; ".join(
-    f"{value:.1%} under {setting}" for setting, value in wrong.dropna().items()
+# %%
+results.table(
+    "Clean test accuracy (%) at the last epoch, mean ± sd, with each column's best in bold (as in Tables 5.2 and 5.3).",
+    rows="loss",
+    beside=["5.2", "5.3", "C.4"],
+    best="column",
+    name="tab-bound-results",
 )
-report.show(
-    report.table(
-        report.summary(results, rows="loss", columns="setting"),
-        f"""Clean test accuracy (%) at the last epoch, mean ± sd, with the highest mean of each column in bold (as in
-        thesis Tables 5.2 and 5.3). {report.provenance(results)} Labels in fact wrong: {shares or "unknown"}.""",
-        "tab-bound-results",
-        best="column",
-    )
-)
-if settings.profile == "thesis":
-    top5 = report.with_setting(nb.experiments.outcomes(curves, "test_top5"))
-    caption = f"Top-5 accuracy (%) of the same runs. {report.provenance(top5)}"
-    report.show(
-        report.table(report.summary(top5, "loss", "setting"), caption, best="column")
-    )
+
+# %% tags=["remove-input"]
+wrong = results.mean("setting", "realised_rate").dropna()
+shares = "; ".join(f"{share:.1%} under {name}" for name, share in wrong.items())
+study.say(f"Training labels in fact wrong: {shares or 'unknown'}.")
+if study.profile == "thesis":
+    top5 = results.measure("test_top5")
+    top5.table("Top-5 accuracy (%) of the same runs.", beside=["5.3", "C.4"])
 
 # %% [markdown]
-# The published tables follow. They come from ResNet-18 on the full datasets, so unless this page ran under the
-# `thesis` profile, compare the pattern and not the level.
+# The published tables follow. They come from ResNet-18 on the whole datasets, so with a smaller network or fewer
+# images, compare the pattern and not the level. [The replications](replications.ipynb) set our largest runs by them.
 
-# %% tags=["hide-input"]
-published = report.with_setting(report.published("5.2", "5.3"))
-for (number, metric), cells in published.groupby(["table", "metric"]):
-    if metric == "top1" or settings.profile == "thesis":
-        caption = f"""**Published**: thesis Table {number}, {metric.replace("top", "top-")} accuracy (%), mean ± sd.
-        ResNet-18, 100 or 120 epochs, 3 seeds."""
-        report.show(
-            report.table(
-                report.published_summary(cells, "loss", "setting"),
-                caption,
-                best="column",
-            )
-        )
-
-
-# %% tags=["hide-input"]
-larger = (
-    report.published("C.4")
-    .query("metric == 'top1'")
-    .drop_duplicates(["dataset", "rate", "loss", "mean"])
-)
-larger["setting"] = [
-    report.label(name) + (f", {rate:.0%}" if name == "tiny_imagenet" else "")
-    for name, rate in zip(larger["dataset"], larger["rate"], strict=True)
-]
-caption = """**Published**: thesis Table C.4, top-1 accuracy (%), ResNet-34. The [errata](errata.ipynb) question a few
-of these cells. To run them, pass `-p profile thesis` with `-p dataset tiny_imagenet` or `animal10n`."""
-report.table(
-    report.published_summary(larger, "loss", "setting"), caption, "tab-published-c4"
-)
+# %% tags=["remove-input"]
+for number in ("5.2", "5.3"):
+    caption = f"thesis Table {number}, top-1 accuracy (%), mean ± sd. ResNet-18, 100 or 120 epochs, 3 seeds."
+    study.published(number, caption, best="column", metric="top1")
+caption = """thesis Table C.4, top-1 accuracy (%), ResNet-34. The [errata](errata.ipynb) question a few of these cells.
+To run them, pass `-p profile thesis` with `-p dataset tiny_imagenet` or `animal10n`."""
+study.published("C.4", caption, name="tab-published-c4", metric="top1")
 
 
 # %% tags=["remove-input"]
-def record(differences: pd.Series) -> str:
-    counts = (differences > 0).sum(), (differences == 0).sum(), (differences < 0).sum()
-    return (
-        "higher in {}, tied in {} and lower in {}".format(*counts)
-        + f" of {differences.count()}"
-    )
+def record(means: pd.DataFrame) -> str:
+    """How bounded losses fare against their own unbounded forms, from a column a loss."""
+    names = [name for name in means if f"{name}+b" in means]
+    return report.tally(means[[f"{name}+b" for name in names]], means[names])
 
 
-all_gains = gains(results)
-mean_gains = pd.Series(all_gains.groupby("setting").mean().round(1).to_numpy().ravel())
-theirs = published.pivot(index=["setting", "metric"], columns="loss", values="mean")
-their_gains = pd.concat([theirs[f"{name}+b"] - theirs[name] for name in boundable])
-report.say(f"""
-    Counting each pair under each noise, the bounded loss's mean is {record(mean_gains)} comparisons of ours. In the
-    published tables, top-5 columns included, it is {record(their_gains)}; the thesis's 82% includes those two,
-    which tie only to the decimal printed.
+published = report.published("5.2", "5.3")
+cell = ["dataset", "noise", "rate", "metric"]
+theirs = published.pivot(index=cell, columns="loss", values="mean")
+study.say(f"""
+    Counting each pair under each noise, the bounded loss's mean is
+    {record(results.mean(["setting", "loss"]).unstack())} comparisons of ours. In the published tables, top-5 columns
+    included, it is {record(theirs)}; the thesis's 82% may count those two, which tie only to the decimal printed.
 """)
+
+# %% [markdown]
+# Digits are easy. The `full` profile also trains the five pairs from scratch on CIFAR-10's photos, with a network that
+# a CPU can afford and a validation split, so that [early stopping](early_stopping.ipynb) can be read off the same runs.
+
+# %% tags=["runs"]
+both = [
+    name for name in compared if f"{name}".endswith("+b") or f"{name}+b" in compared
+]
+task = nb.experiments.Run(
+    dataset="cifar10", model="cnn_bn", augment="none", rate=0.4, epochs=20
+)
+wanted = study.profile == "full" and study.dataset in (None, "cifar10")
+photos = study.run([task] if wanted else [], loss=both)
+
+# %% tags=["remove-input"]
+if photos:
+    caption = "Clean test accuracy (%) on photos under 40% symmetric noise, mean ± sd."
+    photos.policies().table(caption, columns="policy", name="tab-bound-photos")
 
 # %% [markdown]
 # ## When the noise rate is a guess
@@ -460,40 +308,26 @@ report.say(f"""
 # high and the network is held back before it has learnt the classes. Here the labels stay as they are while the
 # *assumed* rate varies.
 
+# %% tags=["runs"]
+guesses = study.choose(laptop=[step / 10 for step in range(9)], smoke=[0.2, 0.6])
+guesses = [None, *(rate for rate in guesses if rate != focus.rate)]  # None is the truth
+
+for_ce = focus
+if study.profile == "thesis" and study.dataset is None:
+    for_ce = focus.but(dataset="emnist")  # as in Figure 5.3
+tried = [for_ce.but(loss="ce+b"), focus.but(loss="sce+b")]
+tried = [run for run in tried if run.loss in compared and run.rate > 0]
+guessed = study.run(tried, assumed_rate=guesses)
+
 # %% tags=["hide-input"]
-sweep = nb.experiments.outcomes(settings.run(sweep_runs)) if sweep_runs else results[:0]
-if len(sweep):
-    panels = sweep.groupby(["loss", "dataset"], sort=False)
-    fig, axes = plt.subplots(1, len(panels), sharey=True, squeeze=False)
-    for ax, ((loss, name), runs) in zip(axes[0], panels, strict=True):
-        sns.lineplot(
-            runs,
-            x="told_rate",
-            y="last",
-            errorbar=("pi", 100),
-            marker="o",
-            color=report.colour(loss),
-            ax=ax,
-        )
-        ax.axvline(focus.rate, color="black", linestyle=":", label="true rate")
-        ax.set(
-            title=f"{report.label(loss)} on {report.label(name)}",
-            xlabel="assumed noise rate",
-        )
-        ax.set(ylabel="clean test accuracy (%)")
-    ax.legend(loc="lower right")
-    peaks = [
-        f"{report.label(loss)} peaks at {runs.groupby('told_rate')['last'].mean().fillna(0).idxmax():g}"
-        for (loss, _), runs in panels
-    ]
-    caption = f"""Accuracy at the last epoch against the rate given to the bound, noise: {focus_name} (as in thesis
-    Figure 5.3). On the mean, {" and ".join(peaks)}. Bands are the range over seeds. {report.provenance(sweep)}"""
-    alt = "Clean test accuracy against the assumed noise rate, with a vertical line at the true rate."
-    report.show(report.figure(fig, caption, alt, "fig-assumed-rate"))
-else:
-    report.show(
-        report.say("Not run: this section needs `ce+b` or `sce+b` among the losses.")
-    )
+for ax in guessed.plot(x="told_rate", y="value", panels="dataset")[0]:
+    ax.axvline(focus.rate, color="black", linestyle=":", label="true rate")
+guessed.figure(
+    f"""Accuracy against the rate given to the bound, under {focus_name} noise (as in thesis Figure 5.3). Bands are the
+    range over seeds.""",
+    alt="Clean test accuracy against the assumed noise rate, with a vertical line at the true rate.",
+    name="fig-assumed-rate",
+)
 
 # %% [markdown]
 # ## When the noise is not symmetric
@@ -515,24 +349,18 @@ limits = pd.DataFrame(lines, columns=["loss", "classes", "rate", "lower", "upper
 limits["ratio"] = limits["upper"] / limits["lower"]
 
 # %% tags=["hide-input"]
-fig, axes = plt.subplots(2, 2, figsize=(7.5, 5), sharex=True, sharey="row")
-for (top, bottom), (classes, panel) in zip(
-    axes.T, limits.groupby("classes"), strict=True
-):
-    for name, line in panel.groupby("loss"):
-        scale, colour = line["lower"].iloc[-1], report.colour(name)
-        top.plot(
-            line["rate"], line["lower"] / scale, color=colour, label=report.label(name)
-        )
-        top.plot(line["rate"], line["upper"] / scale, ":", color=colour)
-        bottom.plot(line["rate"], line["ratio"], color=colour)
+_, axes = plt.subplots(2, 2, figsize=(7.5, 5), sharex=True, sharey="row")
+for (classes, name), line in limits.groupby(["classes", "loss"]):
+    top, bottom = axes[:, int(classes > 10)]
+    scale, look = line["lower"].iloc[-1], {"color": report.colour(name)}
+    top.plot(line["rate"], line["lower"] / scale, label=report.label(name), **look)
+    top.plot(line["rate"], line["upper"] / scale, ":", **look)
+    bottom.plot(line["rate"], line["ratio"], **look)
     top.set(title=f"{classes} classes")
     bottom.set(xlabel="noise rate η")
 axes[0, 0].set(ylabel="entropy, scaled")
 axes[1, 0].set(ylabel="upper limit / lower limit")
-axes[0, 0].legend()
-report.figure(
-    fig,
+study.figure(
     r"""The entropy interval, computed (thesis Figure C.1). Above: the noise-bound (dotted) and the pairwise entropy
     (solid), each loss scaled by its pairwise entropy at $\eta = 0.5$. Below: their ratio.""",
     alt="Upper and lower entropy limits and their ratio against the noise rate. CE's limits are the furthest apart.",
@@ -547,7 +375,11 @@ report.figure(
 flips = nb.noise.transition("cifar10", rate=0.4)
 tight = nb.losses.noise_bound("ce", transition=flips)
 worst_case = nb.losses.noise_bound("ce", nb.noise.mean_rate(flips), num_classes=10)
-print(f"Under CIFAR-10's flips, CE's floor is {tight:.3f} but B is {worst_case:.3f}")
+study.table(
+    pd.DataFrame({"the optimal model's loss": [tight], "noise-bound B": [worst_case]}),
+    "CE under CIFAR-10's flips at 0.4, which change a fifth of all labels, computed.",
+    name="tab-tight-bound",
+)
 
 # %% [markdown]
 # ## Is there a better bound nearby?
@@ -556,53 +388,47 @@ print(f"Under CIFAR-10's flips, CE's floor is {tight:.3f} but B is {worst_case:.
 # result $B^*$. Nobody with noisy labels can make that choice, so we show it as an oracle, beside the choice that is
 # open to them: the shift with the best accuracy on a *noisy* validation set. Each seed makes both choices for itself.
 
-# %% tags=["hide-input"]
-choices = pd.DataFrame()
-if search_runs:
-    search_curves = settings.run(search_runs)
-    search = report.with_setting(nb.experiments.outcomes(search_curves))
-    search["validation"] = nb.experiments.outcomes(
-        search_curves, "noisy_validation_accuracy"
-    )["last"]
-    search["shift"] = search["bound_offset"].fillna(0)
-    search = search.sort_values(
-        "shift", key=abs, kind="stable"
-    )  # a tie goes to the smaller shift
-    each = ["setting", "loss", "seed"]
-    picked = {
-        "B as computed": search.drop_duplicates(each),
-        "B* by noisy validation": search.sort_values(
-            "validation", ascending=False, kind="stable"
-        ).drop_duplicates(each),
-        "B* by clean test (oracle)": search.sort_values(
-            "last", ascending=False, kind="stable"
-        ).drop_duplicates(each),
-    }
-    choices = pd.concat(
-        frame.sort_values(each).assign(choice=choice)
-        for choice, frame in picked.items()
-    )
-    for value, digits, what in (
-        ("last", 1, "Clean test accuracy (%) at the last epoch"),
-        ("shift", 2, "The shift of B"),
-    ):
-        caption = f"{what} under each way of choosing the bound, mean ± sd. {report.provenance(search)}"
-        name = "tab-bound-search" if value == "last" else None
-        report.show(
-            report.table(
-                report.summary(choices, ["setting", "loss"], "choice", value, digits),
-                caption,
-                name,
-            )
-        )
-else:
-    report.show(report.say("Not run. To run the search, pass `-p search_bound true`."))
 
-starred = report.with_setting(report.published("C.2", "C.3")).set_index(
-    ["setting", "metric", "loss"]
-)["mean"]
-extra = (starred - published.set_index(["setting", "metric", "loss"])["mean"]).dropna()
-report.say(f"""
+# %% tags=["runs"]
+def shifted(column: nb.experiments.Run, steps: int) -> list[nb.experiments.Run]:
+    shifts = [{"bound_offset": k / 20} if k else {} for k in range(-steps, steps + 1)]
+    return nb.experiments.grid(column, loss_options=shifts, validation=0.15)
+
+
+tuned = [name for name in compared if f"{name}".endswith("+b")]
+if study.profile == "thesis":
+    near = [shifted(c, 4 if c.noise == "symmetric" else 12) for c in study.columns]
+else:
+    tuned = [name for name in tuned if name in ("ce+b", "sce+b")]
+    near = [shifted(focus, study.choose(laptop=4, smoke=1))]
+
+usually = study.choose(laptop=True, thesis=False)
+searching = usually if study.search_bound is None else study.search_bound
+search = study.run([run for runs in near for run in runs], loss=tuned * searching)
+
+# %%
+search = search.assign(
+    shift=lambda runs: runs.get("bound_offset", 0 * runs["seed"]).fillna(0),
+    noisy=search.measure("noisy_validation_accuracy").runs["value"],
+)
+search = search.assign(nearness=lambda runs: -runs["shift"].abs())
+each = ["setting", "loss", "model"]
+choices = (
+    search.best("nearness", each).assign(choice="B as computed")
+    + search.best(["noisy", "nearness"], each).assign(choice="B* by noisy validation")
+    + search.best(["value", "nearness"], each).assign(choice="B* by test (oracle)")
+)
+
+# %% tags=["remove-input"]
+layout = {"rows": ["setting", "loss"], "columns": "choice"}
+caption = "under each way of choosing the bound, mean ± sd (as in Tables C.2 and C.3)."
+choices.table(f"Clean test accuracy (%) {caption}", name="tab-bound-search", **layout)
+caption = "The shift of $B$ under each way of choosing it, mean ± sd (as in Table C.1)."
+choices.table(caption, name="tab-bound-shifts", value="shift", digits=2, **layout)
+
+starred = report.published("C.2", "C.3").set_index([*cell, "loss"])["mean"]
+extra = (starred - theirs.stack()).dropna()
+study.say(f"""
     **Published** (Tables C.2 and C.3): the oracle improves on $B$ in {(extra > 0).sum()} of {len(extra)} cells, by a
     median of {extra[extra > 0].median():.1f} points and at most {extra.max():.1f}.
 """)
@@ -610,101 +436,71 @@ report.say(f"""
 # %% [markdown]
 # ## Verdicts
 #
-# Differences are in points of clean test accuracy at the last epoch, paired by seed, with a 95% t-interval. A rule
-# whose threshold lies inside the interval is inconclusive.
+# Differences are in points, paired by seed, with a 95% t-interval. A rule whose threshold lies inside the interval is
+# inconclusive. Each pair is held to the sign that the thesis publishes for it, taking MNIST's for `mnist5k`. The bound
+# does nothing until the loss falls to it, so a pair is judged only if its unbounded loss gets there.
 
-# %% tags=["hide-input"]
-found = []
-for name in pairs:
-    gain = report.estimate(focus_gains[name])
-    claim = (
-        f"The bound improves {report.escape(report.label(name))} under symmetric noise."
-    )
-    rule = f"bounded minus unbounded is above zero, noise: {focus_name}."
-    found.append(report.Verdict(claim, "§5.5.3", rule, f"{gain}.", gain.above(0)))
-
-if pairs:
-    helped = report.estimate(
-        100
-        * (all_gains > 0)
-        .where(all_gains.notna())
-        .astype(float)
-        .mean(axis=1)
-        .groupby("seed")
-        .mean()
-    )
-    rule = (
-        "the percentage of pairs and noises in which the bounded run wins is above 50."
-    )
-    found.append(
-        report.Verdict(
-            "The bound helps in most cases.",
-            "§5.5.3",
-            rule,
-            f"{helped:.0f}.",
-            helped.above(50),
-        )
+# %% tags=["remove-input"]
+source = "mnist" if focus.dataset == "mnist5k" else focus.dataset
+theirs_here = theirs.reindex([(source, focus.noise, focus.rate, "top1")]).iloc[0]
+for name, gain in gains.items():
+    label, sign = report.label(name), theirs_here.get(f"{name}+b", np.nan)
+    sign -= theirs_here.get(name, np.nan)
+    lowest = in_focus.where(loss=name).curves["train_loss"].min()
+    if name != "cep" and lowest > in_focus.where(loss=f"{name}+b").mean(value="bound"):
+        study.say(f"{label}'s loss never falls to $B$ here, so it is not judged.")
+        continue
+    study.claim(
+        f"Under {focus_name} noise the bound {'harms' if sign < 0 else 'helps'} {report.escape(label)}.",
+        gain.below(0) if sign < 0 else gain.above(0),
+        source="" if np.isnan(sign) else "Table 5.2",
+        kind="ours" if np.isnan(sign) else "experiment",
+        evidence="tab-bound-results",
     )
 
-if {"ce", "gce", "sce"} <= set(pairs) and len(
-    uneven := results.query("noise != 'symmetric'")
-):
-    by_seed = gains(uneven).groupby("seed").mean(skipna=False)
-    edge = report.estimate((by_seed["gce"] + by_seed["sce"]) / 2 - by_seed["ce"])
-    claim = (
-        "When the noise is not symmetric, the bound suits GCE and SCE better than CE."
-    )
-    rule = "over the other noises, their mean gain minus CE's is above zero."
-    found.append(report.Verdict(claim, "§5.5.3", rule, f"{edge}.", edge.above(0)))
+# %% tags=["remove-input"]
+forms = results.where(loss=both).assign(
+    form=lambda runs: np.where(runs["bound"].isna(), "unbounded", "bounded"),
+    loss=lambda runs: runs["loss"].str.removesuffix("+b"),
+)
+changes = forms.pairs("form", "bounded", "unbounded")
+wins = 100 * (changes["difference"].dropna() > 0).groupby(changes["seed"]).mean()
+what = "the percentage of pairs and noises in which the bounded run is ahead"
+test = sample(what, wins, ".0f").above(50)
+study.claim("The bound helps in most cases.", test, "§5.5.3", "tab-bound-results")
 
-for loss, runs in sweep.groupby("loss"):
-    wide = runs.pivot(index="seed", columns="told_rate", values="last")
-    away = [rate for rate in wide if np.isclose(abs(rate - focus.rate), 0.2)]
-    leads = {rate: report.estimate(wide[focus.rate] - wide[rate]) for rate in away}
-    claim = f"The accuracy of {report.label(loss)} peaks near the true noise rate."
-    rule = "assuming the true rate beats assuming 0.2 less and 0.2 more."
-    measured = (
-        "; ".join(f"{lead} against {rate:g}" for rate, lead in leads.items())
-        or "those rates were not run"
-    )
-    holds = report.every(lead.above(0) for lead in leads.values())
-    found.append(report.Verdict(claim, "Figure 5.3", rule, f"{measured}.", holds))
+uneven = forms.where(noise=lambda noise: noise != "symmetric")
+helped = uneven.where(loss=["fce", "gce", "sce"]).paired("form", "bounded", "unbounded")
+claim = "When the noise is not symmetric, the bound still helps FCE, GCE and SCE."
+study.claim(claim, helped.above(0), "§5.5.3", "tab-bound-results")
+harmed = uneven.where(loss="ce").paired("form", "bounded", "unbounded")
+claim = "When the noise is not symmetric, the bound harms CE."
+study.claim(claim, harmed.below(0), "§5.5.3", "tab-bound-results")
 
-if len(choices):
-    wide = choices.pivot_table(
-        index="seed", columns="choice", values="last", dropna=False
+# %% tags=["remove-input"]
+for name in ("ce+b", "sce+b"):
+    low, high = (
+        guessed.where(loss=name).paired("told_rate", focus.rate, focus.rate + step)
+        for step in (-0.2, 0.2)
     )
-    regret = report.estimate(wide["B* by clean test (oracle)"] - wide["B as computed"])
-    rule = "averaged over the searches, the oracle adds less than 2 points."
-    found.append(
-        report.Verdict(
-            "Tuning the bound gains little.",
-            "C.3.2",
-            rule,
-            f"{regret}.",
-            regret.below(2),
-        )
-    )
+    claim = f"The accuracy of {report.label(name)} peaks near the true noise rate."
+    study.claim(claim, low.above(0) & high.above(0), "Figure 5.3", "fig-assumed-rate")
+
+regret = choices.paired("choice", "B* by test (oracle)", "B as computed")
+claim = "Tuning the bound gains little."
+study.claim(claim, regret.below(2), "C.3.2", "tab-bound-search")
 
 ratios = limits.pivot(index=["rate", "classes"], columns="loss", values="ratio")
 widest = ratios["ce"] > ratios[["gce", "sce"]].max(axis=1)
-found += [
-    report.Verdict(
-        "CE's entropy depends more on the shape of the noise than GCE's or SCE's.",
-        "C.2.1",
-        "CE has the largest ratio of upper to lower limit at every point plotted.",
-        f"it has at {widest.sum()} of {len(widest)} points.",
-        widest.all(),
-    ),
-    report.Verdict(
-        "A training loss below the noise-bound all but proves overfitting.",
-        "§5.4.3",
-        "the optimal model's loss is not below $B$, under CIFAR-10's flips at 0.4.",
-        f"its CE is {tight:.3f}, against $B$ = {worst_case:.3f}. The claim needs symmetric noise.",
-        tight >= worst_case,
-    ),
-]
-report.verdicts(found)
+test = every("CE has the largest ratio of upper to lower limit", widest, "points")
+claim = "CE's entropy depends more on the shape of the noise than GCE's or SCE's."
+study.claim(claim, test, "C.2.1", "fig-entropy-interval", kind="theorem")
+
+what = "the optimal model's CE minus $B$, under CIFAR-10's flips at 0.4,"
+test = computed(what, tight - worst_case).above(0)
+claim = "Whatever the noise, a training loss below the noise-bound means overfitting."
+study.claim(claim, test, "§5.4.3", "tab-tight-bound", kind="theorem")
+study.verdicts()
 
 # %% [markdown]
 # ## What to take away
@@ -718,6 +514,9 @@ report.verdicts(found)
 # - If you can spare a validation set, [early stopping](early_stopping.ipynb) is the other remedy, and needs no rate.
 #   [The comparison](comparison.ipynb) sets the two side by side.
 # - The argument assumes one true class for each input. Where classes overlap, the true floor is higher.
+
+# %% tags=["remove-input"]
+study
 
 # %% [markdown]
 # ## Exercises

@@ -3,10 +3,11 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from noisebound import _source  # noqa: F401  # notes the library's text before any of it is imported
 from noisebound._checks import InputError
 
 if TYPE_CHECKING:
-    from noisebound import data, experiments, fitting, losses, models, noise, report, theory, training
+    from noisebound import data, experiments, fitting, losses, models, noise, report, study, theory, training
     from noisebound.fitting import fit, load
 
 __version__ = "0.1.0"
@@ -21,6 +22,7 @@ __all__ = [
     "models",
     "noise",
     "report",
+    "study",
     "theory",
     "training",
 ]

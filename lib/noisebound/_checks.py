@@ -22,6 +22,13 @@ def need(*packages: str, extra: str = "fit") -> None:
         raise InputError(f'{missing[0]} is not installed: run pip install ".[{extra}]" in the noisebound folder')
 
 
+def readable_format(version: int, newest: int, path: object) -> int:
+    """Return a file's format, unless a later release wrote it."""
+    if version > newest:
+        raise InputError(f"{path} has format {version}, newer than this noisebound reads: upgrade noisebound")
+    return version
+
+
 def one_of(name: object, options: Iterable[str], kind: str) -> str:
     """Return `name` if it is among the options; otherwise suggest the nearest."""
     options = list(options)

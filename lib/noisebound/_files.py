@@ -6,6 +6,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from noisebound._checks import InputError
+
 
 def folder(name: str) -> Path:
     """`$NOISEBOUND_DATA`, `_STORE` or `_CACHE`, or else that name in the user's cache folder."""
@@ -14,10 +16,21 @@ def folder(name: str) -> Path:
 
 
 def book_folder() -> Path:
-    """The sources of the book: the current folder if it holds them, or else the copy that came with the package."""
+    """The sources of the book: the current folder or one above it, or else the copy that came with the package."""
     package = Path(__file__).parent
-    places = (Path.cwd(), package / "_book")
+    places = (Path.cwd(), *Path.cwd().parents, package / "_book")
     return next((place for place in places if (place / "nbsrc").is_dir()), package.parents[1])
+
+
+def records_folder(chosen: str | Path | None = None) -> Path:
+    return book_folder() / "book" / "records" if chosen is None else Path(chosen).expanduser()
+
+
+def write_export(path: Path, text: str) -> None:
+    try:
+        write_whole(path, text.encode())
+    except OSError as error:
+        raise InputError(f"cannot write {path} ({error.strerror}): nothing is lost, so export elsewhere") from None
 
 
 def write_whole(path: Path, content: bytes) -> None:

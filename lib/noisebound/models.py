@@ -45,6 +45,20 @@ def cnn(shape: Shape, num_classes: int) -> nn.Module:
     )
 
 
+def cnn_bn(shape: Shape, num_classes: int) -> nn.Module:
+    """Three 3×3 convolutions of 16, 32 and 64 channels, each pooled and normalised, then 256 hidden units.
+
+    It is small enough for a CPU to train on CIFAR-10, and large enough to memorise wrong labels there.
+    """
+    channels, height, width = _image(shape, "cnn_bn")
+    layers: list[nn.Module] = []
+    for before, after in pairwise((channels, 16, 32, 64)):
+        convolution = nn.Conv2d(before, after, 3, padding=1, bias=False)
+        layers += [convolution, nn.MaxPool2d(2), nn.BatchNorm2d(after), nn.ReLU(inplace=True)]
+    hidden = nn.Linear(64 * (height // 8) * (width // 8), 256)
+    return nn.Sequential(*layers, nn.Flatten(), hidden, nn.ReLU(inplace=True), nn.Linear(256, num_classes))
+
+
 class GlobalPool(nn.Module):
     """The mean over each image. Unlike `nn.AdaptiveAvgPool2d(1)`, it keeps the gradient channels-last."""
 
@@ -109,7 +123,10 @@ def _image(shape: Shape, name: str) -> Shape:
 _BUILT_IN: dict[str, Factory] = {
     "mlp": mlp,
     "cnn": cnn,
-    **{f"resnet{depth}": partial(resnet, depth=depth) for depth in (18, 34, 50)},
+    "cnn_bn": cnn_bn,
+    "resnet18": partial(resnet, depth=18),
+    "resnet34": partial(resnet, depth=34),
+    "resnet50": partial(resnet, depth=50),
     "preact_resnet34": preact_resnet34,
 }
 

@@ -28,7 +28,7 @@ def parser() -> Parser:
         added.set_defaults(function=function)
         return added
 
-    train = command("train", "train.train", "train one network and print its clean test accuracy")
+    train = command("train", "cli.train.train", "train one network and print its clean test accuracy")
     train.add_argument("--dataset", help="default: mnist5k")
     train.add_argument("--noise", help="a noise model's name (default: symmetric)")
     train.add_argument("--rate", type=float, help="the chance that a label changes (default: 0)")
@@ -46,9 +46,9 @@ def parser() -> Parser:
     train.add_argument("--precision", help="auto (default), float32, bfloat16 or float16")
     train.add_argument("--json", action="store_true", help="print one JSON object")
 
-    sweep = command("sweep", "sweep.sweep", "train a chapter's runs into the store, without a notebook")
+    sweep = command("sweep", "cli.sweep.sweep", "train a chapter's runs into the store, without a notebook")
     sweep.add_argument("chapter", metavar="CHAPTER")
-    sweep.add_argument("--profile", default="laptop", help="smoke, laptop (default) or thesis")
+    sweep.add_argument("--profile", default="laptop", help="smoke, laptop (default), full or thesis")
     sweep.add_argument("--device", default="auto", help="auto (default), cpu, cuda (every GPU), cuda:N or mps")
     sweep.add_argument("--executor", default="local", help="local (default) or slurm")
     sweep.add_argument(
@@ -64,19 +64,39 @@ def parser() -> Parser:
     sweep.add_argument(
         "--dry-run", action="store_true", help="list the runs wanted, done and left, and estimate the time"
     )
-    sweep.add_argument("--export", metavar="FILE", help="then copy the runs to this file, as book/records/NAME.jsonl")
+    sweep.add_argument("--export", metavar="FILE", help="add the finished runs to this recording; skip those in it")
+    sweep.add_argument("--minutes", type=float, metavar="M", help="stop in this time; repeat the command to go on")
 
-    book = command("book", "book.book", "execute chapters and build the HTML book")
+    verify = command("verify", "cli.verify.verify", "train some recorded runs again; exit 1 if they disagree")
+    verify.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all")
+    verify.add_argument("--sample", type=int, default=5, metavar="N", help="how many runs (default: 5)")
+    verify.add_argument("--seed", type=int, help="of the draw (default: random)")
+    verify.add_argument("--seconds", type=float, default=300, help="draw no run that took longer (default: 300)")
+    verify.add_argument("--device", default="cpu", help="cpu (default), or a GPU for runs that were recorded on one")
+
+    pin = command("pin", "experiments.pinning.move", "keep stored and recorded runs after refactoring the library")
+    pin.add_argument("--reset", action="store_true", help="accept changed results: every run will train again")
+
+    book = command("book", "cli.book.book", "execute chapters and build the HTML book")
     book.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all")
-    book.add_argument("--profile", default="laptop", help="smoke, laptop (default) or thesis")
+    book.add_argument("--profile", default="laptop", help="smoke, laptop (default), full or thesis")
     book.add_argument("--device", default="auto", help="auto (default), cpu, cuda, cuda:N or mps")
-    html = command("html", "book.html", "render the executed chapters as they are; trains nothing")
-    notebooks = command("notebooks", "book.notebooks", "regenerate notebooks/ from nbsrc/, and refresh edited prose")
+    book.add_argument("--retrain", action="store_true", help="ignore the recordings")
+    html = command("html", "bookbuild.book.html", "render the executed chapters as they are; trains nothing")
+    notebooks = command(
+        "notebooks", "bookbuild.book.notebooks", "regenerate notebooks/ from nbsrc/, and refresh edited prose"
+    )
     for each in (book, html, notebooks):
         each.add_argument("--folder", help="the book's folder, filled with a copy if new or empty (default: here)")
         each.add_argument("--repository", metavar="URL", help="your fork on GitHub, for the book's launch buttons")
 
-    coursework = command("coursework", "coursework.coursework", "write student notebooks and an instructor's copy")
+    lab = command("lab", "bookbuild.lab.lab", "open JupyterLab on a working copy of the chapters")
+    lab.add_argument("folder", nargs="?", default="lab", metavar="DIR", help="default: lab; your edits there are kept")
+    lab.add_argument("--no-open", dest="start", action="store_false", help="only write the copy")
+
+    coursework = command(
+        "coursework", "bookbuild.coursework.coursework", "write student notebooks and an instructor's copy"
+    )
     coursework.add_argument("folder", metavar="DIR", help="gets student/ and instructor/; nothing is overwritten")
     coursework.add_argument("chapters", nargs="*", metavar="CHAPTER", help="default: all that have exercises")
     coursework.add_argument("--repository", metavar="URL", help="your fork on GitHub, for a Colab install cell")
@@ -86,10 +106,10 @@ def parser() -> Parser:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = vars(parser().parse_args(argv))
-        module, function = arguments.pop("function").split(".")
-        if module in ("book", "coursework"):
+        module, function = arguments.pop("function").rsplit(".", 1)
+        if "book" in module:
             need("jupytext", "papermill", "jupyter_book", extra="book")
-        getattr(import_module(f"noisebound.cli.{module}"), function)(**arguments)
+        getattr(import_module(f"noisebound.{module}"), function)(**arguments)
     except (InputError, RuntimeError) as error:
         print(f"noisebound: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1

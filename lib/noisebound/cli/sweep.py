@@ -1,43 +1,20 @@
-"""`noisebound sweep`: a chapter's cells run as a script, as far as is needed to learn its grid."""
+"""`noisebound sweep`: train the runs that a chapter asks for, and record them."""
 
-import io
-import re
 import shlex
-from collections.abc import Iterator
-from contextlib import redirect_stdout
+import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
-import matplotlib
 import pandas as pd
 
-from noisebound import experiments
-from noisebound._checks import InputError, one_of
-from noisebound._files import book_folder
-from noisebound.cli.exercises import HEADING
-from noisebound.experiments import estimates, execute
-from noisebound.experiments.store import Store
+from noisebound._checks import InputError, number
+from noisebound.experiments import Run, Settings, estimates, records
+from noisebound.experiments.execute import RECORDED, OutOfTime, Runner
+from noisebound.experiments.store import Record
+from noisebound.study import script
 
-
-def cells(chapter: str, parameters: dict[str, Any]) -> Iterator[experiments.Settings]:
-    """Run the chapter's code cells as papermill would, yielding its settings after each once they exist."""
-    sources = {path.stem: path for path in sorted((book_folder() / "nbsrc").glob("*.py"))}
-    path = sources[one_of(chapter, sources, "chapter")]
-    matplotlib.use("agg")
-    namespace: dict[str, Any] = {"__name__": "__main__", "__sweep__": True, "In": []}
-    for header, code in re.findall(r"(?ms)^# %%(.*?)\n(.*?)(?=^# %%|\Z)", path.read_text("utf-8")):
-        if f"# {HEADING}" in map(str.rstrip, code.splitlines()):
-            return
-        namespace["In"].append(code)
-        with redirect_stdout(io.StringIO()):
-            exec(compile(code, f"<a cell of {path.name}>", "exec"), namespace)
-        if '"parameters"' in header:
-            namespace["In"].append("# Parameters\n" + "".join(f"{k} = {v!r}\n" for k, v in parameters.items()))
-            namespace.update(parameters)
-        if isinstance(settings := namespace.get("settings"), experiments.Settings):
-            settings.sweeping = settings.sweeping and not settings.table
-            yield settings
+WINDING_UP = 5  # seconds kept back for stopping the workers and exporting
 
 
 def sweep(
@@ -49,55 +26,83 @@ def sweep(
     table: bool,
     dry_run: bool,
     export: str | None,
+    minutes: float | None = None,
 ) -> None:
-    if export and (dry_run or Path(export).suffix != ".jsonl"):
-        raise InputError("--export takes a name that ends in .jsonl, and cannot go with --dry-run")
-    given = {"profile": profile, "device": device, **dict(parameters)}
-    steps = cells(chapter, given if executor == "local" else {**given, "executor": executor})
-    settings = next((found for found in steps if found.table), None)
-    if settings is None:
+    limit = float("inf") if minutes is None else 60 * number(minutes, "--minutes", 0) - WINDING_UP
+    deadline, given = time.monotonic() + limit, {"profile": profile, "device": device, **dict(parameters)}
+    if export and Path(export).suffix != ".jsonl":
+        raise InputError("--export takes a name that ends in .jsonl")
+    path = Path(export).expanduser() if export else None
+    held = records.held(path, chapter, given["profile"])[1] if path else []
+    recorded = records.by_description([path] if path and held else [])
+    asked: list[Run] = []
+
+    def runner(settings: Settings) -> Runner:
+        return Runner(settings.device, settings.executor, recorded=recorded)
+
+    def wanted(settings: Settings) -> list[Run]:
+        return settings.table if table else settings.table + settings.others + asked
+
+    def answer(settings: Settings, runs: list[Run]) -> list[Record]:
+        """Some runs depend on these, so first train all that are known so far."""
+        if dry_run or table:
+            return script.replayed(runner(settings), runs)
+        asked.extend(runs)
+        try:
+            return runner(settings).answers(runs + wanted(settings), deadline)[: len(runs)]
+        except OutOfTime:
+            raise script.Unanswered from None
+
+    chosen = given if executor == "local" else {**given, "executor": executor}
+    settings, known = script.declared(chapter, chosen, answer, table)
+    if settings is None or not settings.table:
         raise InputError(f"{chapter} trains nothing with these parameters: run it with `noisebound book {chapter}`")
-    first, later = (settings.table, []) if table else (settings.table + settings.others, settings.later)
+    runs, finder = wanted(settings), runner(settings)
     if dry_run:
-        return _describe(first, later, settings)
-    wanted = experiments.check(first + later, settings.device, executor=settings.executor) if later else 0
-    settings.run(first)
-    for _ in steps if len(settings.used) < wanted else ():  # some runs depend on the results of others
-        if len(settings.used) >= wanted:
-            break
-    print(f"The store {Store().root} holds all {len(settings.used)} runs of {chapter}.")
-    if export:
-        words = [word for pair in parameters for word in ("-p", *pair)]
-        command = shlex.join(
-            ["noisebound", "sweep", chapter, "--profile", settings.profile, *["--table"] * table, *words]
-        )
-        experiments.export(
-            settings.used,
-            export,
-            chapter=chapter,
-            profile=settings.profile,
-            command=command,
-            overrides=settings.overrides,
-        )
-        print(f"They are recorded in {export}.")
+        return _describe(runs, finder, known)
+    try:
+        with suppress(OutOfTime):
+            finder.answers(runs, deadline)
+    finally:  # after a failure or Ctrl-C too
+        found = {finder.planner.describe(run): finder.find(run) for run in runs}
+        done = [record for record in found.values() if record]
+        if known and len(done) == len(found):
+            print(f"All {len(done)} runs of {chapter} are done. The store is {finder.store.root}.")
+        else:
+            print(
+                f"{len(done)} of {len(found)}{'' if known else ' or more'} runs are done: repeat the command to go on."
+            )
+        if path and done:
+            words = [*["--table"] * table, *(word for pair in parameters for word in ("-p", *pair))]
+            records.export(
+                [record["key"] for record in done if record["origin"] != RECORDED],
+                path,
+                chapter=chapter,
+                profile=settings.profile,
+                command=shlex.join(["noisebound", "sweep", chapter, "--profile", settings.profile, *words]),
+                overrides=settings.overrides,
+                parameters=dict(parameters),
+                add=True,
+            )
+            print(f"They are recorded in {export}.")
 
 
-def _describe(first: list[experiments.Run], later: list[experiments.Run], settings: experiments.Settings) -> None:
-    planned = execute.plan(first + later, settings.device, settings.executor)
-    store, jobs = Store(), {job.key: job for job in planned}
-    left = {key: job for key, job in jobs.items() if store.read(key) is None}
-    rows = [{"dataset": j.labels["dataset"], "model": j.labels["model"], "wanted": 1} for j in jobs.values()]
-    table = pd.DataFrame(rows, list(jobs)).assign(done=lambda t: ~t.index.isin(left), left=lambda t: t.index.isin(left))
-    if settings.executor == "local":
-        seconds = estimates.seconds_left(list(left.values()), store.progress(), execute.worker_limit())
-        table["time"] = pd.Series(seconds, dtype=float)
+def _describe(runs: list[Run], runner: Runner, known: bool) -> None:
+    distinct = {runner.planner.describe(run): run for run in runs}
+    left = runner.missing(run for run in distinct.values() if not runner.find(run))
+    keys = {job.description: key for key, job in left.items()}
+    table = pd.DataFrame([run.labels() for run in distinct.values()], list(distinct))[["dataset", "model"]]
+    table = table.assign(wanted=1, done=~table.index.isin(keys), left=table.index.isin(keys))
+    if runner.executor == "local":
+        seconds = estimates.seconds_left(list(left.values()), runner.store.progress(), runner.workers)
+        table["time"] = pd.Series({description: seconds[key] for description, key in keys.items()}, dtype=float)
     table = table.groupby(["dataset", "model"], sort=False).sum()
     table.loc[("all", ""), :] = table.sum()
     clock = {"time": lambda seconds: str(timedelta(seconds=int(seconds)))}
     print(table.round().astype(int).reset_index().to_string(index=False, formatters=clock))
-    if later:
-        print("Some runs depend on the results of others, so the counts of done and left are approximate.")
-    if settings.executor == "local":
-        print(f"Times are estimated from a few batches on {planned[0].device.hardware}.")
-    else:
+    if not known:
+        print("More runs depend on the results of these, and are not counted.")
+    if runner.executor != "local":
         print("For a time estimate, repeat this on a compute node without --executor.")
+    elif left:
+        print(f"Times are estimated from a few batches on {next(iter(left.values())).device.hardware}.")

@@ -4,6 +4,17 @@ from noisebound.data import human
 from noisebound.data.augment import AUGMENTATIONS
 from noisebound.data.backbones import features
 from noisebound.data.dataset import Dataset, Split, split
-from noisebound.data.sources import DATASETS, load
+from noisebound.data.sources import DATASETS, at_hand, load, num_classes
 
-__all__ = ["AUGMENTATIONS", "DATASETS", "Dataset", "Split", "features", "human", "load", "split"]
+__all__ = [
+    "AUGMENTATIONS",
+    "DATASETS",
+    "Dataset",
+    "Split",
+    "at_hand",
+    "features",
+    "human",
+    "load",
+    "num_classes",
+    "split",
+]

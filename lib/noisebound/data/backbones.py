@@ -2,7 +2,9 @@
 
 import hashlib
 import io
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from noisebound.data.images import square
 DEFAULT = "resnet18.a1_in1k"
 PIXELS = {"pixels": "RGB", "grey_pixels": "L"}  # no network: the image itself, in this mode of Pillow's
 BATCH = 16
+View = Callable[[Any, int], Image.Image | str]  # an item as a square of this side, or why it cannot be read
 
 
 class Backbone(nn.Module):
@@ -52,6 +55,17 @@ class Backbone(nn.Module):
         mean, std = self.get_buffer("mean"), self.get_buffer("std")
         pixels = torch.from_numpy(images).to(mean.device)
         return self.network(((pixels - mean) / std).permute(0, 3, 1, 2)).float().cpu().numpy()
+
+    def extract(self, items: Sequence[Any] | np.ndarray, view: View) -> tuple[np.ndarray, dict[int, str]]:
+        """A row of features an item, and the fault of each that `view` could not read. Only a batch is in memory."""
+        found = np.empty((len(items), self([blank := Image.new("RGB", (self.side,) * 2)]).shape[1]), np.float32)
+        faults: dict[int, str] = {}
+        with ThreadPoolExecutor(4) as pool:
+            for start in tqdm(range(0, len(items), BATCH), "features", unit_scale=BATCH, delay=2, mininterval=2):
+                views = list(pool.map(view, items[start : start + BATCH], repeat(self.side)))
+                faults |= {start + k: seen for k, seen in enumerate(views) if isinstance(seen, str)}
+                found[start : start + BATCH] = self([blank if isinstance(v, str) else v for v in views])
+        return found, faults
 
 
 def _network(name: str, side: int, weights: Any) -> Any:
@@ -86,12 +100,9 @@ def features(dataset: Dataset, backbone: str = DEFAULT, side: int = 128, device:
     key = hashlib.sha256(f"{dataset.digest()} {backbone} {side}".encode()).hexdigest()[:16]
     path = folder("cache") / f"features-{key}.npy"
     if not path.exists():
-        network, parts = Backbone(backbone, side).to(device), []
-        for start in tqdm(range(0, len(dataset.inputs), BATCH), "features", unit_scale=BATCH, delay=2, mininterval=5):
-            images = dataset.inputs[start : start + BATCH].transpose(0, 2, 3, 1)
-            images = images[..., 0] if images.shape[3] == 1 else images
-            parts.append(network([square(Image.fromarray(image), side) for image in images]))
-        np.save(buffer := io.BytesIO(), np.concatenate(parts))
+        images = dataset.inputs[:, 0] if dataset.inputs.shape[1] == 1 else dataset.inputs.transpose(0, 2, 3, 1)
+        found, _ = Backbone(backbone, side).to(device).extract(images, lambda x, side: square(Image.fromarray(x), side))
+        np.save(buffer := io.BytesIO(), found)
         write_whole(path, buffer.getvalue())
     name = f"{dataset.name}_features"
     return Dataset(name, np.load(path), dataset.labels, dataset.classes, dataset.num_test, noisy=dataset.noisy)

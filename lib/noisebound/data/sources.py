@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from noisebound._checks import InputError, one_of
 from noisebound._files import folder
+from noisebound.data.backbones import features
 from noisebound.data.dataset import Dataset
 from noisebound.data.images import decoded
 from noisebound.data.listings import IMAGE_SETS
@@ -29,7 +31,22 @@ TORCHVISION = {
     "cifar10": Source("CIFAR10", "cifar-10-batches-py", "the contents of cifar-10-python.tar.gz"),
     "cifar100": Source("CIFAR100", "cifar-100-python", "the contents of cifar-100-python.tar.gz"),
 }
-DATASETS = ("mnist5k", *TORCHVISION, *IMAGE_SETS)
+FEATURES = {"cifar10_features": "cifar10"}  # a frozen network's features of another dataset
+DATASETS = ("mnist5k", *TORCHVISION, *IMAGE_SETS, *FEATURES)
+CLASSES = {"emnist": 47, "cifar100": 100, "tiny_imagenet": 200, "clothing1m": 14, "webvision": 50}  # the rest have 10
+
+
+def at_hand(name: str) -> bool:
+    """Whether a named dataset's files are in `$NOISEBOUND_DATA`, so that loading it would download nothing."""
+    name = FEATURES.get(name, one_of(name, DATASETS, "dataset"))
+    return name == "mnist5k" or any((folder("data") / (TORCHVISION.get(name) or IMAGE_SETS[name]).place).glob("*"))
+
+
+def num_classes(dataset: str | Dataset) -> int:
+    """How many classes a dataset has. A named one is not read."""
+    return (
+        len(dataset.classes) if isinstance(dataset, Dataset) else CLASSES.get(one_of(dataset, DATASETS, "dataset"), 10)
+    )
 
 
 def load(name: str, root: str | Path | None = None) -> Dataset:
@@ -39,7 +56,10 @@ def load(name: str, root: str | Path | None = None) -> Dataset:
 
 @cache
 def _load(name: str, root: Path) -> Dataset:
-    dataset = _mnist5k() if name == "mnist5k" else (_torchvision if name in TORCHVISION else _files)(name, root)
+    if name in FEATURES:
+        dataset = features(_load(FEATURES[name], root), device="cuda" if torch.cuda.is_available() else "cpu")
+    else:
+        dataset = _mnist5k() if name == "mnist5k" else (_torchvision if name in TORCHVISION else _files)(name, root)
     dataset.inputs.flags.writeable = dataset.labels.flags.writeable = False  # every caller shares this copy
     return dataset
 

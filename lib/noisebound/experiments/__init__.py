@@ -2,9 +2,10 @@
 
 from noisebound.experiments.description import Run, grid
 from noisebound.experiments.execute import check, run
+from noisebound.experiments.measured import export_measurements, measurements
 from noisebound.experiments.profiles import PROFILES, Settings, settings
-from noisebound.experiments.records import export, export_measurements, measurements, recordings
-from noisebound.experiments.results import arrays, outcomes, split_of, stored
+from noisebound.experiments.records import arrays, export, recordings
+from noisebound.experiments.results import outcomes, split_of, stored
 
 __all__ = [
     "PROFILES",

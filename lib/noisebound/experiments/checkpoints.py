@@ -1,14 +1,14 @@
 """The state of an unfinished run, saved between epochs. docs/store.md gives the format."""
 
 import io
-import pickle
 import warnings
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from noisebound._checks import InputError
+from noisebound._checks import InputError, readable_format
 from noisebound._files import write_whole
 
 FORMAT = 1
@@ -25,13 +25,21 @@ def save(path: Path, state: dict[str, Any]) -> None:
 
 
 def load(path: Path) -> dict[str, Any] | None:
-    if not path.exists():
-        return None
+    """None if there is no checkpoint that can be trusted."""
     try:
-        state = torch.load(io.BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
-    except (RuntimeError, EOFError, ValueError, pickle.UnpicklingError):
-        warnings.warn(f"{path} is damaged: its run starts again", stacklevel=2)
+        content = path.read_bytes()
+        if zipfile.ZipFile(io.BytesIO(content)).testzip() is None:  # torch writes checksums, but does not read them
+            state = torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
+            readable_format(state["format"], FORMAT, path)
+            lengths = {len(values) for values in (*state["metrics"].values(), *state["arrays"].values())}
+            whole = state["trainer"].keys() >= {"method", "optimiser", "scaler"} and "seconds" in state
+            if whole and lengths == {state["trainer"]["epochs_done"]}:
+                return state
+    except FileNotFoundError:
         return None
-    if state["format"] > FORMAT:
-        raise InputError(f"{path} has format {state['format']}, newer than this noisebound reads: upgrade noisebound")
-    return state
+    except InputError:
+        raise
+    except Exception:  # zipfile, pickle and torch fail on a damaged file in many ways
+        pass
+    warnings.warn(f"{path} is damaged or unreadable: its run starts again", stacklevel=2)
+    return None

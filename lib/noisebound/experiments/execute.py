@@ -1,34 +1,42 @@
-"""Train what the store lacks, and return everything that was asked for."""
+"""Answer runs from the store, else from recordings where those are allowed, else by training."""
 
 import os
 import sys
+import time
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
 
+from noisebound import data
 from noisebound._checks import InputError, whole
-from noisebound.experiments import local
+from noisebound.experiments import library, local
 from noisebound.experiments.description import Run
 from noisebound.experiments.jobs import Job
 from noisebound.experiments.planning import Planner
+from noisebound.experiments.records import Recorded
 from noisebound.experiments.results import frame
-from noisebound.experiments.store import Store
+from noisebound.experiments.store import Record, Store
+
+RECORDED, STORED, TRAINED = "recorded", "trained earlier", "trained now"
 
 
-def plan(runs: Run | Iterable[Run], device: str, executor: str) -> list[Job]:
-    planner = Planner(device, executor)
-    jobs = [planner.job(run) for run in ([runs] if isinstance(runs, Run) else runs)]
-    if not jobs:
+class OutOfTime(BaseException):
+    """A deadline has passed. Like an interrupt, it is no failure of the run that meets it."""
+
+
+def listed(runs: Run | Iterable[Run]) -> list[Run]:
+    if not (runs := [runs] if isinstance(runs, Run) else list(runs)):
         raise InputError("the grid is empty: give each of its axes at least one value")
-    return list({(job.key, repr(job.labels)): job for job in jobs}.values())
+    return runs
 
 
 def check(runs: Run | Iterable[Run], device: str = "auto", *, executor: str = "local") -> int:
     """Raise the error that `run` would, but train nothing. Returns the number of distinct runs."""
-    return len({job.key for job in plan(runs, device, executor)})
+    planner = Planner(device, executor)
+    return len({planner.job(run).key for run in listed(runs)})
 
 
 def worker_limit(workers: int | None = None) -> int | None:
@@ -50,44 +58,121 @@ def run(
     Every run is checked before the first one trains, and is stored as it finishes. `workers` caps the processes
     on this machine, and does not change the results. `executor="slurm"` submits job arrays and waits for them.
     """
-    workers, jobs, results = worker_limit(workers), plan(runs, device, executor), Store(store)
-    records = {job.key: results.read(job.key) for job in jobs}
-    if missing := {job.key: job for job in jobs if records[job.key] is None}:
-        _train(missing, len(records), results, workers, executor)
-        records |= {key: results.read(key) for key in missing}
-    return frame([{**(records[job.key] or {}), "run": job.labels} for job in jobs])
+    return frame(distinct(Runner(device, executor, store, workers).answers(listed(runs))))
 
 
-def _train(missing: dict[str, Job], wanted: int, store: Store, workers: int | None, executor: str) -> None:
-    store.check_writable()
-    jobs, failures = list(missing.values()), []
-    done = {key: epochs for key, epochs in store.progress().items() if key in missing}
-    bar = tqdm(
-        desc=f"{len(jobs)} of {wanted} runs to train on {jobs[0].device.name}",
-        total=sum(job.schedule.epochs for job in jobs),
-        initial=sum(done.values()),
-        unit=" epochs",
-        mininterval=0.2 if sys.stderr.isatty() else 5,
-        smoothing=0,
-    )
+def distinct(records: Iterable[Record]) -> list[Record]:
+    """A run that was asked for twice comes back once, unless it was under two names."""
+    return list({(record["key"], *record["run"].values()): record for record in records}.values())
 
-    def tick() -> None:
-        done.update({key: max(n, done.get(key, 0)) for key, n in store.progress().items() if key in missing})
-        bar.update(sum(done.values()) - bar.n)
 
-    if executor == "slurm":
-        from noisebound.experiments import slurm
+class Runner:
+    """Finds or trains runs. Each record comes back with its `origin`, and labelled as it was asked for."""
 
-        ended = slurm.execute(jobs, store, tick)
-    else:
-        ended = local.execute(jobs, store, workers, tick)
-    with bar, closing(ended):
-        for job, failure in ended:
-            done[job.key] = job.schedule.epochs
-            tick()
-            if failure:
-                which = ", ".join(f"{name}={job.labels[name]}" for name in ("dataset", "model", "loss", "seed"))
-                failures.append(f"The run with {which} {failure}.")
-                bar.write(failures[-1], file=sys.stderr)
-    if failures:
-        raise RuntimeError(f"{len(failures)} of {len(jobs)} runs failed; the rest are stored. {failures[0]}")
+    def __init__(
+        self,
+        device: str = "auto",
+        executor: str = "local",
+        store: str | Path | None = None,
+        workers: int | None = None,
+        recorded: Recorded | None = None,
+    ) -> None:
+        self.workers, self.planner, self.store = worker_limit(workers), Planner(device, executor), Store(store)
+        self.executor, self.recorded = executor, recorded or {}
+        if self.planner.describe.patches:  # a worker would import the library without them
+            self.workers = 1
+
+    def at_hand(self, run: Run) -> bool:
+        """Whether the run's data is on this machine."""
+        people = isinstance(run.noise, str) and run.noise in data.human.NOISES
+        named = isinstance(run.dataset, str)
+        return (not named or data.at_hand(str(run.dataset))) and not (
+            people and data.human.LABELS in data.human.missing()
+        )
+
+    def recording(self, run: Run) -> Record | None:
+        """A recording does not answer if the dataset is at hand and is not what it was made from."""
+        for record in self.recorded.get(self.planner.describe(run), ()) if self.recorded else ():
+            same_data = not self.at_hand(run) or record["data"] == self.planner.data_digest(run)
+            if same_data and run.precision in ("auto", record["provenance"]["precision"]):
+                return _labelled(record, run, RECORDED)
+        return None
+
+    def find(self, run: Run) -> Record | None:
+        """Trains nothing, and fetches no dataset for a run that is recorded."""
+        recording = self.recording(run)
+        if recording and not (self.at_hand(run) and self.store.root.exists()):
+            return recording
+        record = self.store.read(self.planner.key(run))
+        return _labelled(record, run, STORED) if record else recording
+
+    def missing(self, runs: Iterable[Run]) -> dict[str, Job]:
+        """The jobs for runs that `find` does not answer, seed by seed. Raises whatever would stop one."""
+        jobs = sorted((self.planner.job(run) for run in runs), key=lambda job: job.seed)
+        return {job.key: job for job in jobs if not self._adopt(job)}
+
+    def _adopt(self, job: Job) -> bool:
+        """Copy a record to its key, from the one that it had before keys covered the library's code."""
+        record = self.store.read(job.former_key) if job.as_released else None
+        if record:
+            with suppress(OSError):  # a read-only store is then read under the old key each time
+                self.store.write(job.completed(record) | {"was": job.former_key})
+        return bool(record)
+
+    def answers(self, runs: list[Run], deadline: float = float("inf")) -> list[Record]:
+        """A record for each run. Raises `OutOfTime` once `time.monotonic()` passes the deadline."""
+        found = [self.find(run) for run in runs]
+        if jobs := self.missing(run for run, record in zip(runs, found, strict=True) if not record):
+            self._train(jobs, len(runs), deadline)
+        return [record or self._new(run, jobs) for run, record in zip(runs, found, strict=True)]
+
+    def _new(self, run: Run, trained: dict[str, Job]) -> Record:
+        key = self.planner.key(run)
+        if (record := self.store.read(key)) is None:
+            job = self.planner.job(run)
+            if (record := self.store.read(job.former_key) if job.as_released else None) is None:
+                raise InputError(f"{self.store.path(key)} cannot be read or replaced: point NOISEBOUND_STORE elsewhere")
+            record = job.completed(record) | {"key": job.former_key}
+        return _labelled(record, run, TRAINED if key in trained else STORED)
+
+    def _train(self, missing: dict[str, Job], wanted: int, deadline: float) -> None:
+        library.check_unchanged()
+        store, jobs, failures = self.store, list(missing.values()), []
+        store.check_writable()
+        done = {key: epochs for key, epochs in store.progress().items() if key in missing}
+        bar = tqdm(
+            desc=f"{len(jobs)} of {wanted} runs to train on {jobs[0].device.name}",
+            total=sum(job.schedule.epochs for job in jobs),
+            initial=sum(done.values()),
+            unit=" epochs",
+            mininterval=0.2 if sys.stderr.isatty() else 5,
+            smoothing=0,
+        )
+
+        def tick() -> None:
+            done.update({key: max(n, done.get(key, 0)) for key, n in store.progress().items() if key in missing})
+            bar.update(sum(done.values()) - bar.n)
+            if time.monotonic() > deadline:
+                raise OutOfTime
+
+        if self.executor == "slurm":
+            from noisebound.experiments import slurm
+
+            ended = slurm.execute(jobs, store, tick)
+        else:
+            ended = local.execute(jobs, store, self.workers, tick)
+        with bar, closing(ended):
+            for job, failure in ended:
+                if failure:
+                    which = ", ".join(f"{name}={job.labels[name]}" for name in ("dataset", "model", "loss", "seed"))
+                    failures.append(f"The run with {which} {failure}.")
+                    bar.write(failures[-1], file=sys.stderr)
+                done[job.key] = job.schedule.epochs
+                tick()
+        if failures:
+            raise RuntimeError(f"{len(failures)} of {len(jobs)} runs failed; the rest are stored. {failures[0]}")
+
+
+def _labelled(record: Record, run: Run, origin: str) -> Record:
+    settled = {name: record["run"][name] for name in ("precision", "augment", "realised_rate", "told_rate", "bound")}
+    return record | {"run": run.labels() | settled, "origin": origin}

@@ -5,13 +5,16 @@ and the globals they mention, and a user's module by all that is in it. So editi
 changes the hash, and a comment does not.
 """
 
+import ast
 import copyreg
 import dis
 import hashlib
+import linecache
 import site
 import sys
 import sysconfig
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -20,6 +23,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from noisebound import _source
 from noisebound._checks import InputError
 
 INSTALLED = [
@@ -48,9 +52,13 @@ def is_users(module_name: str | None) -> bool:
 
 
 class Fingerprint:
-    """`hex` is the hash. `modules` are the user's modules that it covers, which workers must be sent whole."""
+    """`hex` is the hash. `modules` are the user's modules that it covers, which workers must be sent whole.
 
-    def __init__(self, value: Any) -> None:
+    Bytecode differs between versions of Python, so a `portable` hash takes a notebook's functions by their text.
+    """
+
+    def __init__(self, value: Any, portable: bool = False) -> None:
+        self._portable, self._skipped = portable, BOOKKEEPING | ({"__static_attributes__"} if portable else set())
         self.modules: set[ModuleType] = set()
         self._open: list[int] = []
         self._code: dict[Any, int] = {}
@@ -83,6 +91,8 @@ class Fingerprint:
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()]
         if isinstance(value, CodeType):
+            if self._portable and (text := _in_cell(value)):
+                return [text]
             layout = value.co_argcount, value.co_kwonlyargcount, value.co_varnames, value.co_freevars
             return [value.co_code, value.co_exceptiontable, value.co_consts, value.co_names, layout]
         if isinstance(value, ModuleType):
@@ -93,7 +103,7 @@ class Fingerprint:
         if isinstance(value, type):
             if not self._follow(value.__module__):
                 return [value.__module__, value.__qualname__]
-            return [value.__bases__, sorted((k, v) for k, v in vars(value).items() if k not in BOOKKEEPING)]
+            return [value.__bases__, sorted((k, v) for k, v in vars(value).items() if k not in self._skipped)]
         return self._instance(value)
 
     def _follow(self, module_name: str | None) -> bool:
@@ -129,6 +139,22 @@ class Fingerprint:
         if isinstance(recipe, str):
             return [recipe]
         return [*recipe[:3], *(list(items) for items in recipe[3:5] if items is not None)]
+
+
+def _in_cell(code: CodeType) -> str | None:
+    """The digest of a function's text, if a notebook's cell holds it. A file's text may have changed since it ran."""
+    match linecache.cache.get(code.co_filename):
+        case (_, None, lines, _):
+            with suppress(SyntaxError):
+                found = [
+                    node
+                    for node in ast.walk(ast.parse("".join(lines)))
+                    if isinstance(node, ast.FunctionDef | ast.Lambda)
+                    and getattr(node, "name", "<lambda>") == code.co_name
+                    and min(part.lineno for part in (node, *getattr(node, "decorator_list", ()))) == code.co_firstlineno
+                ]
+                return _source.digest(found) if len(found) == 1 else None
+    return None
 
 
 def _names(code: CodeType, operations: tuple[str, ...]) -> list[str]:

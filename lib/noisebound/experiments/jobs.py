@@ -19,7 +19,7 @@ from filelock import Timeout
 
 from noisebound import __version__, data, models
 from noisebound._checks import InputError
-from noisebound.experiments import checkpoints
+from noisebound.experiments import checkpoints, library
 from noisebound.experiments.store import Record, Store
 from noisebound.training import Device
 from noisebound.training.loop import Schedule, Trainer
@@ -55,6 +55,10 @@ def _checkpoint_seconds() -> float:
 @dataclass(frozen=True)
 class Job:
     key: str
+    description: str
+    digest: str  # of the data
+    former_key: str
+    edits: list[tuple[str, str]]  # to the library, in the process that planned this
     labels: dict[str, Any]
     split: data.Split
     source: Source | None
@@ -73,6 +77,28 @@ class Job:
         """Sums depend on the thread count, so it is set by the network and the machine, never by the grid."""
         return loky.cpu_count(only_physical_cores=True) if self.large and self.device.name == "cpu" else 1
 
+    @property
+    def as_released(self) -> bool:
+        """Whether the library still computes what it did when `former_key` was the key."""
+        return not self.edits and library.pinned()["generation"] == 1
+
+    def completed(self, record: Record) -> Record:
+        """With what identifies the run and, beside any predictions, the true and given labels of their rows."""
+        arrays = dict(record["arrays"])
+        for part in (name.removesuffix("_predictions") for name in record["arrays"]):
+            rows = getattr(self.split, part)
+            arrays[f"{part}_clean"] = self.split.dataset.labels[rows].tolist()
+            arrays[f"{part}_given"] = self.split.given[rows].tolist()
+        return record | {"key": self.key, "description": self.description, "data": self.digest, "arrays": arrays}
+
+    def unpacked(self) -> "Job":
+        if not isinstance(self.code, bytes):
+            return self
+        if self.edits != list(library.edits().items()):
+            raise InputError("noisebound's code here is not what planned this run: restart Python and run again")
+        split = replace(self.split, dataset=_reload(self.source)) if self.source else self.split
+        return replace(self, split=split, code=cloudpickle.loads(self.code))
+
     def packed(self) -> "Job":
         """For another process. The user's code goes by value, as a worker may have imported an older version."""
         split = replace(self.split, dataset=None) if self.source else self.split  # type: ignore[arg-type]
@@ -86,13 +112,7 @@ class Job:
                 cloudpickle.unregister_pickle_by_value(module)
 
     def trainer(self) -> Trainer:
-        split, code = self.split, self.code
-        if isinstance(code, bytes):
-            split, code = (
-                replace(split, dataset=_reload(self.source)) if self.source else split,
-                cloudpickle.loads(code),
-            )
-        model, method, loss = code
+        split, (model, method, loss) = self.split, self.code
         self.device.seed(self.seed)
         network = models.make(model, split.dataset.inputs.shape[1:], len(split.dataset.classes))
         if not self.channels_last:
@@ -143,14 +163,14 @@ class Job:
             "seconds": state["seconds"],
         }
         outcome = {"diverged": trainer.diverged, "metrics": state["metrics"], "arrays": state["arrays"]}
-        return {"key": self.key, "run": self.labels, "provenance": provenance, **outcome}
+        return self.completed({"run": self.labels, "provenance": provenance, **outcome})
 
     def attempt(self, store: Store, wait: bool, after_epoch: Callable[[], Any] = lambda: None) -> str | None:
         """Train and store the run unless it is done. Returns None, what went wrong, or BUSY if another sweep has it."""
         try:
             with store.claim(self.key, wait):
                 if store.read(self.key) is None:
-                    record = self.train(store, after_epoch)
+                    record = self.unpacked().train(store, after_epoch)
                     try:
                         store.write(record)
                     except OSError as error:

@@ -1,5 +1,8 @@
 """Running jobs on this machine: a process for each core, or a few for each GPU."""
 
+import os
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -51,6 +54,18 @@ def _here(queue: deque[tuple[Job, bool]], store: Store, tick: Callable[[], Any])
         yield job, job.attempt(store, patient, tick)
 
 
+def _end_with(sweep: int) -> None:
+    """A sweep that is killed cannot stop its workers, so each watches for being orphaned."""
+
+    def watch() -> None:
+        while os.getppid() == sweep:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
 def _in_workers(
     queue: deque[tuple[Job, bool]], store: Store, devices: list[str], tick: Callable[[], Any]
 ) -> Iterator[tuple[Job, str | None]]:
@@ -63,7 +78,9 @@ def _in_workers(
                 slot, (job, patient) = free.popleft(), queue.popleft()
                 placed = replace(job.packed(), device=replace(job.device, name=slot[1]))
                 if slot not in _pools:
-                    _pools[slot] = loky.ProcessPoolExecutor(1, timeout=120, env=ENVIRONMENT)
+                    _pools[slot] = loky.ProcessPoolExecutor(
+                        1, timeout=120, initializer=_end_with, initargs=(os.getpid(),), env=ENVIRONMENT
+                    )
                 try:
                     busy[_pools[slot].submit(Job.attempt, placed, store, patient)] = slot, job
                 except loky.BrokenProcessPool:  # killed while it was idle

@@ -1,11 +1,12 @@
 """Reading a notebook's papermill parameters as the user meant them.
 
-papermill accepts any name and passes most values as strings. The annotations in the parameters cell say
-which names exist and what each should be, so a parameter added to that cell is checked like the rest.
+papermill accepts any name and passes most values as strings. The parameters cell says which names exist, and its
+annotations what each should be, so a parameter added to that cell is checked like the rest.
 """
 
 import ast
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import yaml
@@ -13,19 +14,52 @@ import yaml
 from noisebound._checks import InputError, one_of
 
 EXAMPLES = {"int": "a whole number", "float": "a number", "bool": "true or false", "str": "a name"}
+USUAL = {  # the types of the book's parameters, for a line that has no annotation
+    **dict.fromkeys(("profile", "device", "executor", "dataset", "model", "precision"), "str"),
+    **dict.fromkeys(("epochs", "batch_size", "subset", "patience"), "int"),
+    **dict.fromkeys(("lr", "rate"), "float"),
+    **dict.fromkeys(("rates", "learning_rates"), "list[float]"),
+    **dict.fromkeys(("losses", "noises"), "list[str]"),
+    "seeds": "list[int]",
+    "retrain": "bool",
+}
+INJECTED = "# Parameters\n"
+
+
+def _declared(cell: str) -> dict[str, str | None]:
+    """The names that a cell assigns, each with its annotation if it has one."""
+    try:
+        lines = ast.parse(cell).body
+    except SyntaxError:
+        return {}
+    found: dict[str, str | None] = {}
+    for line in lines:
+        match line:
+            case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation):
+                found[name] = ast.unparse(annotation)
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                found.setdefault(name, None)
+    return found
+
+
+def _kind(name: str, annotation: str | None, value: Any) -> str:
+    if annotation or name in USUAL:
+        return annotation or USUAL[name]
+    if meant := get_close_matches(name, USUAL, n=1, cutoff=0.85):
+        raise InputError(f"unknown parameter {name!r}: did you mean {meant[0]!r}? If it is a new one, give it a type")
+    return "bool" if isinstance(value, bool) else "object"
 
 
 def read(namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The declared parameters with their typed values, from a notebook's `globals()`."""
-    cells = [cell for cell in namespace.get("In", ()) if "\nprofile: " in f"\n{cell}"]
+    history = [cell for cell in namespace.get("In", ()) if "profile" in cell]
+    cells = [(cell.startswith(INJECTED), names) for cell in history if "profile" in (names := _declared(cell))]
     if not cells:
         raise InputError("no parameters cell has run: run the notebook from the top, in Jupyter or papermill")
-    declared = {
-        ast.unparse(line.target): ast.unparse(line.annotation)
-        for line in ast.parse(cells[-1]).body
-        if isinstance(line, ast.AnnAssign)
-    }
-    injected = [cell for cell in namespace["In"] if cell.startswith("# Parameters\n")]
+    # The latest run of the cell that looks most like it: another may set the profile alone.
+    _, names = max(reversed(cells), key=lambda cell: (not cell[0], "device" in cell[1]))
+    declared = {name: _kind(name, annotation, namespace[name]) for name, annotation in names.items()}
+    injected = [cell for cell in namespace["In"] if cell.startswith(INJECTED)]
     for name in (line.split(" = ")[0] for line in injected[-1].splitlines()[1:] if _starts(line)) if injected else ():
         one_of(name, declared, "parameter")
     return {name: _typed(namespace[name], kind, name) for name, kind in declared.items()}
@@ -65,4 +99,5 @@ def _scalar(value: Any, kind: str, name: str) -> Any:
             return str(value) if kind == "str" and isinstance(value, int | float) else value
     except (KeyError, ValueError):
         pass
-    raise InputError(f"parameter {name} must be {EXAMPLES[kind]}, not {value!r}")
+    several = f": to compare several, add {name}=[...] to a grid of runs" if isinstance(value, list) else ""
+    raise InputError(f"parameter {name} must be {EXAMPLES[kind]}, not {value!r}{several}")

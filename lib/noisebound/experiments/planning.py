@@ -10,16 +10,14 @@ import torch
 from noisebound import data, losses, models, noise
 from noisebound._checks import InputError, one_of
 from noisebound._files import folder
-from noisebound.experiments import objectives
-from noisebound.experiments.description import FIELDS, INSTANCE_NOISE, Run, matrix_of
+from noisebound.data.sources import FEATURES
+from noisebound.experiments import identity, library, objectives
+from noisebound.experiments.description import INSTANCE_NOISE, Run, matrix_of
 from noisebound.experiments.fingerprint import Fingerprint
 from noisebound.experiments.jobs import Job, Source
-from noisebound.losses.registry import REGISTERED
-from noisebound.training.devices import choose_device, cluster_device
+from noisebound.training.devices import Device, choose_device, cluster_device
 from noisebound.training.loop import Schedule
 
-NUMERICS = 1  # raise this whenever a change to the library changes the result of some run
-DEFAULTS = Run()
 EXECUTORS = {"local": choose_device, "slurm": cluster_device}
 
 
@@ -41,6 +39,7 @@ class Planner:
 
     def __init__(self, device: str = "auto", executor: str = "local") -> None:
         self.device, self.choose_device = device, EXECUTORS[one_of(executor, EXECUTORS, "executor")]
+        self.describe = identity.Describer()
         self._memory: dict[Any, Any] = {}
 
     def _once(self, key: Any, make: Callable[[], Any]) -> Any:
@@ -48,10 +47,27 @@ class Planner:
             self._memory[key] = make()
         return self._memory[key]
 
+    def _device(self, run: Run) -> Device:
+        return self._once(run.precision, lambda: self.choose_device(self.device, run.precision))
+
+    def data_digest(self, run: Run) -> str:
+        """Frozen features count as the images that they come from, which spares extracting them."""
+        return self._data(run.but(dataset=FEATURES[run.dataset]) if run.dataset in FEATURES else run)[1]
+
+    def key(self, run: Run) -> str:
+        """Quick for a built-in run. A user's code may read files, so it is tried out first."""
+        return self._key(run) if identity.built_in(run) else self.job(run).key
+
+    def _key(self, run: Run, *trial: str) -> str:
+        device = self._device(run)
+        people = self.noised(run).digest if isinstance(run.noise, str) and run.noise in data.human.NOISES else None
+        kind = device.name.partition(":")[0]
+        return identity.short_hash(self.describe(run), self.data_digest(run), people, kind, device.precision, *trial)
+
     def job(self, run: Run) -> Job:
         """Raises `InputError` for anything that would stop this run."""
         labels, run = run.labels(), run.resolved()
-        device = self._once(run.precision, lambda: self.choose_device(self.device, run.precision))
+        device = self._device(run)
         split, expected_rate, digest, measured = self.noised(run)
         assumes = run.assumed_noise is not None or run.assumed_rate is not None
         told = run if measured is None or assumes else run.but(assumed_noise=measured)
@@ -67,27 +83,27 @@ class Planner:
             behaviour = objectives.behaviour(loss, c, len(split.train))
             network = self._once((run.model, shape, c), lambda: _network(run.model, shape, c))
 
-        # A field at its default is left out, so that adding a field keeps every old key.
-        changed = {name: getattr(run, name) for name in FIELDS if name not in ("dataset", "precision")}
-        changed = {name: v for name, v in changed.items() if v != getattr(DEFAULTS, name)}
-        changed["loss_options"] = sorted(run.loss_options.items())
-        registered = REGISTERED.get(str(run.loss_options.get("base", run.loss)).removesuffix("+b"))
-        context = NUMERICS, digest, device.place.type, device.precision, behaviour, registered, *network.weights
-        fingerprint = Fingerprint((sorted(changed.items()), context))
+        # This was the whole key in the first release, whose stores it still finds.
+        context = 1, digest, device.place.type, device.precision, behaviour, identity.registered(run), *network.weights
+        trial = Fingerprint((sorted(identity.changed(run).items()), context))
 
         facts = {"realised_rate": split.realised_rate, "told_rate": told_rate}
         facts["bound"] = loss.bound.item() if isinstance(loss, losses.Bounded) else None
         named = isinstance(run.dataset, str)
         timing: dict[str, Any] = {f.name: getattr(run, f.name) for f in fields(Schedule)} | {"augment": augment}
         return Job(
-            key=fingerprint.hex[:32],
+            key=self._key(run, *[] if identity.built_in(run) else [trial.hex]),
+            description=self.describe(run),
+            digest=self.data_digest(run),
+            former_key=trial.hex[:32],
+            edits=[*library.edits().items(), *self.describe.patches],
             labels=labels | {"precision": device.precision, "augment": augment} | facts,
             split=split,
             source=Source(str(run.dataset), folder("data"), run.classes, run.subset, self._data(run)[1])
             if named
             else None,
             code=(run.model, method, loss),
-            modules=frozenset(fingerprint.modules),
+            modules=frozenset(trial.modules),
             schedule=Schedule(**timing),
             device=device,
             large=network.large,

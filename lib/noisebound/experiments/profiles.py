@@ -1,15 +1,17 @@
-"""The three scales at which a chapter runs, and a chapter's effective settings."""
+"""The four scales at which a chapter runs, and a chapter's effective settings."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from noisebound._checks import InputError, one_of, share
+from noisebound._checks import one_of, share
 from noisebound.data import DATASETS
-from noisebound.experiments import execute, parameters
+from noisebound.experiments import execute, parameters, records
 from noisebound.experiments.description import Run, grid
 from noisebound.experiments.planning import EXECUTORS
+from noisebound.experiments.results import frame
+from noisebound.experiments.store import Record
 from noisebound.models import MODELS
 
 T = TypeVar("T")
@@ -17,6 +19,7 @@ T = TypeVar("T")
 PROFILES = {
     "smoke": Run(subset=400, epochs=2, batch_size=100),
     "laptop": Run(),
+    "full": Run(dataset="mnist", epochs=100, lr=1e-4, milestones=(60,), decay=0.6),
     "thesis": Run(dataset="cifar10", model="resnet18", epochs=120, lr=1e-4, milestones=(60,), decay=0.6),
 }
 OVERRIDES = ("dataset", "model", "epochs", "batch_size", "lr", "subset", "precision")
@@ -30,13 +33,16 @@ class Settings:
         self.profile = one_of(values["profile"], PROFILES, "profile")
         self.executor = one_of(values.get("executor") or "local", EXECUTORS, "executor")
         self.device = EXECUTORS[self.executor](values.get("device") or "auto").name
-        # For `noisebound sweep`, which checks the runs itself: what was declared, and the keys returned so far.
-        self.sweeping = False
+        asked = values.get("device") or "auto"
+        self.replays = not values.get("retrain") and asked in ("auto", "cpu") and self.executor == "local"
+        self._trained: set[str] = set()
+        # For `noisebound sweep` and `verify`: what answers the runs in their place, and what has been declared.
+        self.sweep: Callable[[Settings, list[Run]], list[Record]] | None = None
         self.table: list[Run] = []
         self.others: list[Run] = []
         self.later: list[Run] = []
-        self.used: dict[str, None] = {}
-        self.seeds: list[int] = values.get("seeds") or list(range(self.choose(smoke=2, laptop=3, thesis=thesis_seeds)))
+        usual = self.choose(smoke=2, laptop=3, full=3, thesis=thesis_seeds)
+        self.seeds: list[int] = values.get("seeds") or list(range(usual))
         self.overrides = {name: values[name] for name in OVERRIDES if values.get(name) is not None}
         self.base = PROFILES[self.profile].but(**self.overrides)
         for name, known in (("dataset", DATASETS), ("model", MODELS)):
@@ -49,10 +55,15 @@ class Settings:
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"there is no parameter {name!r}: declare it, with its type, in the parameters cell")
 
-    def choose(self, *, laptop: T, thesis: T | None = None, smoke: T | None = None) -> T:
-        """The value for this profile; the laptop's where no other is given."""
-        chosen = {"laptop": laptop, "thesis": thesis, "smoke": smoke}[self.profile]
-        return laptop if chosen is None else chosen
+    @property
+    def sweeping(self) -> bool:
+        """Whether a command is running the chapter as a script, to learn its runs."""
+        return self.sweep is not None
+
+    def choose(self, *, laptop: T, thesis: T | None = None, smoke: T | None = None, full: T | None = None) -> T:
+        """The value for this profile. `full` falls back on the thesis's, and any on the laptop's."""
+        chosen = {"laptop": laptop, "full": thesis if full is None else full, "thesis": thesis, "smoke": smoke}
+        return laptop if (value := chosen[self.profile]) is None else value
 
     def columns(self, runs: Iterable[Run]) -> list[Run]:
         """Apply the user's `dataset` and `rates` to the columns of a table.
@@ -63,20 +74,26 @@ class Settings:
         runs = [run for run in runs if run.dataset == self.overrides.get("dataset")] or runs
         rates = self._values.get("rates")
         chosen = [run.but(**self.overrides) for run in (grid(runs, rate=rates) if rates else runs)]
-        return list({(run.dataset, run.noise, run.rate, run.classes): run for run in chosen}.values())
+        return [run for n, run in enumerate(chosen) if run not in chosen[:n]]
 
     def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
         """`experiments.grid` over the seeds too, from `self.base` by default. The user's overrides come last."""
         runs = grid(self.base if base is None else base, **{"seed": self.seeds, **axes})
         return [run.but(**self.overrides) for run in runs]
 
+    def _runner(self) -> execute.Runner:
+        recorded = records.by_description(records.files()) if self.replays else None
+        return execute.Runner(self.device, self.executor, recorded=recorded)
+
+    def records(self, runs: list[Run]) -> list[Record]:
+        """A record for each run: from the store, else from the book's recordings, else from training."""
+        found = self.sweep(self, runs) if self.sweep else self._runner().answers(runs)
+        self._trained |= {record["key"] for record in found if record["origin"] == execute.TRAINED}
+        return [record | {"origin": execute.TRAINED} if record["key"] in self._trained else record for record in found]
+
     def run(self, runs: Run | Iterable[Run]) -> pd.DataFrame:
-        """`experiments.run` on the chosen device."""
-        if self.sweeping:
-            raise InputError("a sweep reads the grid from settings.check: call it in a cell before any settings.run")
-        curves = execute.run(runs, self.device, executor=self.executor)
-        self.used |= dict.fromkeys(curves["run"])
-        return curves
+        """`experiments.run` on the chosen device, except that a recording answers a run which the store lacks."""
+        return frame(execute.distinct(self.records(execute.listed(runs))), origins=True)
 
     def check(self, table: Iterable[Run], others: Iterable[Run] = (), later: Iterable[Run] = ()) -> int:
         """Declare all of a chapter's runs, to find errors before any trains. Returns how many there are.
@@ -85,7 +102,11 @@ class Settings:
         """
         self.table, self.others, self.later = list(table), list(others), list(later)
         runs = self.table + self.others + self.later
-        return len(runs) if self.sweeping else execute.check(runs, self.device, executor=self.executor)
+        if self.sweeping:
+            return len(runs)
+        runner = self._runner()
+        runner.missing(run for run in execute.listed(runs) if not runner.find(run))
+        return len(set(map(runner.planner.describe, runs)))
 
     def summary(self) -> dict[str, Any]:
         """The settings in force, for the page: the parameters cell shows only the defaults."""
@@ -97,5 +118,5 @@ class Settings:
 def settings(namespace: Mapping[str, Any], thesis_seeds: int = 3) -> Settings:
     """Call with `globals()` after a notebook's parameters cell. Refuses misspelt names and wrong types."""
     found = Settings(parameters.read(namespace), thesis_seeds)
-    found.sweeping = "__sweep__" in namespace
+    found.sweep = namespace.get("__sweep__")
     return found

@@ -1,18 +1,24 @@
-"""Recordings: finished runs, copied out of the store into `book/records/` with the command that made them."""
+"""Recordings: finished runs, copied out of the store into `book/records/` with the commands that made them."""
 
+import base64
+import io
 import json
+import lzma
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from noisebound._checks import InputError
-from noisebound._files import book_folder, write_whole
-from noisebound.experiments.results import frame
-from noisebound.experiments.store import Store
+from noisebound._checks import InputError, readable_format
+from noisebound._files import records_folder, write_export
+from noisebound.experiments.results import frame, machine
+from noisebound.experiments.store import Record, Store, is_whole
 
-FORMAT = 1
+FORMAT = 2
+Recorded = dict[str, list[Record]]  # by description
 
 
 class Recording(NamedTuple):
@@ -33,57 +39,113 @@ def export(
     command: str,
     overrides: dict[str, Any] | None = None,
     store: str | Path | None = None,
+    parameters: dict[str, Any] | None = None,
+    add: bool = False,
 ) -> None:
-    """Write a header line and then one line a run, for keys from the `run` column. Arrays are left out."""
-    lines: list[dict[str, Any]] = [
-        {"format": FORMAT, "chapter": chapter, "profile": profile, "command": command, "overrides": overrides or {}}
-    ]
+    """Write a header line and then one line a run, for keys from the `run` column.
+
+    `parameters` are those under which the chapter asks for these runs. `add` keeps what the file already holds.
+    """
+    path = Path(path)
+    header, records = held(path, chapter, profile) if add else ({}, [])
+    records = list(records)
     for key in dict.fromkeys(keys):
         if (record := Store(store).read(key)) is None:
             raise InputError(f"the store holds no run {key!r}: finish the runs before exporting them")
-        lines.append(record | {"arrays": {}})
+        if all(key != old["key"] for old in records):
+            records.append(record | {"arrays": {name: _packed(values) for name, values in record["arrays"].items()}})
+    sweeps = header.get("parameters", [])
+    header = {
+        "format": FORMAT,
+        "runs": len(records),
+        "chapter": chapter,
+        "profile": profile,
+        "command": "\n".join(dict.fromkeys([*header.get("command", "").splitlines(), *command.splitlines()])),
+        "overrides": header.get("overrides", {}) | (overrides or {}),
+        "parameters": sweeps if (parameters or {}) in sweeps else [*sweeps, parameters or {}],
+    }
+    write_export(path, "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in (header, *records)))
+
+
+def held(path: Path, chapter: str, profile: str) -> tuple[dict[str, Any], list[Record]]:
+    """The header and runs of a recording that this chapter and profile may add to."""
+    header, records = read(path) if path.exists() else ({}, [])
+    if header and (header["chapter"], header["profile"]) != (chapter, profile):
+        raise InputError(f"{path} records {header['chapter']} under {header['profile']}: export to another file")
+    return header, records
+
+
+def _packed(values: Any) -> str:
+    array = np.asarray(values)
+    np.save(buffer := io.BytesIO(), np.asfortranarray(array.astype(np.min_scalar_type(array.max()))))
+    return base64.b64encode(lzma.compress(buffer.getvalue())).decode()
+
+
+def unpacked(record: Record) -> dict[str, np.ndarray]:
+    """The arrays of a record from the store or from a recording."""
     try:
-        write_whole(Path(path), "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in lines).encode())
-    except OSError as error:
-        raise InputError(f"cannot write {path} ({error.strerror}): the runs are stored, so export elsewhere") from None
+        return {
+            name: np.load(io.BytesIO(lzma.decompress(base64.b64decode(values)))).astype(np.int64)
+            if isinstance(values, str)
+            else np.array(values)
+            for name, values in record["arrays"].items()
+        }
+    except (ValueError, lzma.LZMAError):
+        raise InputError(f"the recorded predictions of {record['key']} are damaged: restore their recording") from None
+
+
+def arrays(key: str, store: str | Path | None = None) -> dict[str, np.ndarray]:
+    """The arrays kept with the run whose `run` column is `key`, such as its predictions at each epoch."""
+    recorded = (record for path in files() for record in read(path)[1] if record["key"] == key)
+    if (record := Store(store).read(key) or (next(recorded, None) if store is None else None)) is None:
+        raise InputError(f"the store holds no run {key!r}: pass a value from the `run` column of run()'s table")
+    return unpacked(record)
+
+
+def files(folder: str | Path | None = None) -> list[Path]:
+    return sorted(records_folder(folder).glob("[!.]*.jsonl"))
 
 
 def recordings(folder: str | Path | None = None) -> dict[str, Recording]:
     """Every `NAME.jsonl` in a folder, by name. By default, the book's own."""
-    folder = book_folder() / "book" / "records" if folder is None else Path(folder)
-    return {path.stem: _read(path) for path in sorted(folder.glob("[!.]*.jsonl"))}
+    found = {}
+    for path in files(folder):
+        header, records = read(path)
+        about = {name: header[name] for name in ("chapter", "profile", "command", "overrides")}
+        found[path.stem] = Recording(**about, machines=sorted(set(map(machine, records))), curves=frame(records))
+    return found
 
 
-def export_measurements(values: dict[str, Any], path: str | Path) -> None:
-    """Write plain numbers that a chapter measured on data which a reader may lack, one entry a line."""
-    entries = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in {"format": FORMAT, **values}.items())
-    if Path(path).suffix != ".json":
-        raise InputError(f"measurements are written to a name that ends in .json, not to {path}")
+def by_description(paths: Iterable[Path]) -> Recorded:
+    """Runs of format 1 have no description, so they answer nothing."""
+    found: Recorded = {}
+    for record in (record for path in paths for record in read(path)[1] if "description" in record):
+        found.setdefault(record["description"], []).append(record)
+    return found
+
+
+def read(path: Path) -> tuple[dict[str, Any], list[Record]]:
+    """The header and the runs, which the caller must not change."""
     try:
-        write_whole(Path(path), ("{\n" + ",\n".join(entries) + "\n}\n").encode())
+        return _parsed(path, path.read_bytes())
     except OSError as error:
-        raise InputError(f"cannot write {path} ({error.strerror}): choose another place") from None
+        raise InputError(f"cannot read the recording {path} ({error.strerror}): restore it, or move it away") from None
 
 
-def measurements(name: str, folder: str | Path | None = None) -> dict[str, Any]:
-    """What `export_measurements` wrote to `NAME.json` in a folder. By default, the book's own."""
-    path = (book_folder() / "book" / "records" if folder is None else Path(folder)) / f"{name}.json"
+@lru_cache(maxsize=64)
+def _parsed(path: Path, content: bytes) -> tuple[dict[str, Any], list[Record]]:
+    fault = "it cannot be parsed"
     try:
-        values = json.loads(path.read_bytes())
-        if (version := values.pop("format")) <= FORMAT:
-            return values
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise InputError(f"{path} is missing or is not a whole file of measurements: export it again") from None
-    raise InputError(f"{path} has format {version}, newer than this noisebound reads: upgrade noisebound")
-
-
-def _read(path: Path) -> Recording:
-    try:
-        header, *records = (json.loads(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip())
-        if header["format"] <= FORMAT:
-            machines = {"{hardware} in {precision}, torch {torch}".format(**r["provenance"]) for r in records}
-            about = {name: header[name] for name in ("chapter", "profile", "command", "overrides")}
-            return Recording(**about, machines=sorted(machines), curves=frame(records))
+        header, *records = (json.loads(line) for line in content.splitlines() if line.strip())
+        count = header["runs"] if readable_format(header["format"], FORMAT, path) > 1 else len(records)
+        if len(records) != count or not records:
+            fault = f"it was cut or added to, and holds {len(records)} runs of {count}"
+        elif all(map(is_whole, records)) and header.keys() >= {"chapter", "profile", "command", "overrides"}:
+            return header, records
+        else:
+            fault = "an entry is missing"
+    except InputError:
+        raise
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not a whole recording: export it again, or move it away") from None
-    raise InputError(f"{path} has format {header['format']}, newer than this noisebound reads: upgrade noisebound")
+        pass
+    raise InputError(f"{path} is not a whole recording ({fault}): restore it, export it again, or move it away")

@@ -10,11 +10,32 @@ from typing import Any
 
 from filelock import FileLock
 
-from noisebound._checks import InputError
+from noisebound._checks import InputError, readable_format
 from noisebound._files import folder, write_whole
 
 FORMAT = 1
 Record = dict[str, Any]
+ENTRIES = {"key": str, "run": dict, "provenance": dict, "diverged": bool, "metrics": dict, "arrays": dict}
+FACTS = {"epochs", "seed", "precision", "augment", "realised_rate", "told_rate", "bound"}
+PROVENANCE = {"torch", "hardware", "precision", "seconds"}
+METRICS = {"train_loss", "test_accuracy", "test_top5", "test_calibration_error"}
+
+
+def is_whole(record: Any) -> bool:
+    """Whether a record has every entry, and every epoch of each metric."""
+    try:
+        if not all(isinstance(record[name], kind) for name, kind in ENTRIES.items()):
+            return False
+        run, metrics = record["run"], record["metrics"]
+        (length,) = {len(values) for values in metrics.values()}
+        return (
+            run.keys() >= FACTS
+            and record["provenance"].keys() >= PROVENANCE
+            and metrics.keys() >= METRICS
+            and (length == run["epochs"] or (record["diverged"] and 0 < length < run["epochs"]))
+        )
+    except (KeyError, TypeError, ValueError):
+        return False
 
 
 class Store:
@@ -26,25 +47,32 @@ class Store:
 
     def read(self, key: str) -> Record | None:
         """The record, or None. A damaged file is renamed, not deleted, and its run counts as not done."""
-        path = self.path(key)
         if not re.fullmatch("[0-9a-f]{32}", key):  # not one of ours
             return None
+        path, fault = self.path(key), "damaged"
         try:
             record = json.loads(path.read_bytes())
-            version = record["format"]
-            whole = version > FORMAT or (record["key"] == key and "metrics" in record)
+            readable_format(record["format"], FORMAT, path)
+            kept = not record["run"]["keep_predictions"] or "test_predictions" in record["arrays"]
+            if is_whole(record) and record["key"] == key and kept:
+                return record
         except (FileNotFoundError, NotADirectoryError):
             return None
+        except OSError as error:
+            fault = f"unreadable ({error.strerror})"
+        except InputError:
+            raise
         except (ValueError, KeyError, TypeError):
-            whole = False
-        if not whole:
-            with suppress(FileNotFoundError):  # another sweep got there first
-                path.replace(path.with_suffix(".damaged"))
-            warnings.warn(f"{path} was damaged: it is set aside, and its run will be redone", stacklevel=2)
+            pass
+        try:
+            path.replace(path.with_suffix(".damaged"))
+        except FileNotFoundError:  # another sweep got there first
             return None
-        if version > FORMAT:
-            raise InputError(f"{path} has format {version}, newer than this noisebound reads: upgrade noisebound")
-        return record
+        except OSError as error:
+            warnings.warn(f"{path} is {fault}, and cannot be set aside ({error.strerror}): it is ignored", stacklevel=2)
+            return None
+        warnings.warn(f"{path} was {fault}: it is set aside, and its run will be redone", stacklevel=2)
+        return None
 
     def write(self, record: Record) -> None:
         text = json.dumps({"format": FORMAT, **record}, allow_nan=False, separators=(",", ":"))

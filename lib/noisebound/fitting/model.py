@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from noisebound._checks import InputError, need
+from noisebound._checks import InputError, need, readable_format
 from noisebound.data.backbones import Backbone
 from noisebound.fitting import heads, pictures
 from noisebound.fitting.items import Label, as_inputs
@@ -93,8 +93,7 @@ def load(folder: str | Path) -> Model:
         with safe_open(path, "pt") as file:
             about, names = json.loads(file.metadata()["noisebound"]), file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
-        if about["format"] > FORMAT:
-            raise InputError(f"{path} has format {about['format']}, newer than this noisebound reads: upgrade it")
+        readable_format(about["format"], FORMAT, path)
 
         def part(prefix: str) -> dict[str, torch.Tensor]:
             return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}

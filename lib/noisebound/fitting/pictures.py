@@ -3,18 +3,15 @@
 import os
 import warnings
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from noisebound._checks import InputError
-from noisebound.data.backbones import BATCH, Backbone
+from noisebound.data.backbones import Backbone
 from noisebound.data.images import square
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM")
@@ -126,15 +123,6 @@ def as_images(x: np.ndarray) -> np.ndarray:
 
 
 def features_of(pictures: Sequence[Any] | np.ndarray, backbone: Backbone) -> tuple[np.ndarray, dict[int, str]]:
-    """One row of features a picture, and the fault of each that could not be read. Only a batch is in memory."""
-    width = backbone([blank := Image.new("RGB", (backbone.side,) * 2)]).shape[1]
-    check_values(len(pictures), width, "features")
-    features = np.empty((len(pictures), width), np.float32)
-    faults: dict[int, str] = {}
-    starts = tqdm(range(0, len(pictures), BATCH), "features", unit_scale=BATCH, delay=2, mininterval=2)
-    with ThreadPoolExecutor(4) as pool:
-        for start in starts:
-            views = list(pool.map(partial(view, side=backbone.side), pictures[start : start + BATCH]))
-            faults |= {start + k: seen for k, seen in enumerate(views) if isinstance(seen, str)}
-            features[start : start + BATCH] = backbone([blank if isinstance(v, str) else v for v in views])
-    return features, faults
+    """One row of features a picture, and the fault of each that could not be read."""
+    check_values(len(pictures), backbone([Image.new("RGB", (backbone.side,) * 2)]).shape[1], "features")
+    return backbone.extract(pictures, view)

@@ -1,6 +1,7 @@
 """Figures, tables, computed prose and verdicts for the chapters. Knows nothing of torch."""
 
 from noisebound.report import simplex
+from noisebound.report.numbers import number, tally
 from noisebound.report.output import escape, figure, origin, say, settings, show, table
 from noisebound.report.style import colour, label, setting, share_y, use_style
 from noisebound.report.tables import by_kind_of_noise, provenance, published, published_summary, summary, with_setting
@@ -16,6 +17,7 @@ __all__ = [
     "every",
     "figure",
     "label",
+    "number",
     "origin",
     "provenance",
     "published",
@@ -28,6 +30,7 @@ __all__ = [
     "simplex",
     "summary",
     "table",
+    "tally",
     "use_style",
     "verdicts",
     "with_setting",

@@ -2,6 +2,7 @@
 
 import base64
 import builtins
+import html
 import io
 import re
 from collections.abc import Mapping
@@ -27,8 +28,20 @@ class Output:
         return self.details["alt"] if self.png else self.markdown
 
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, str], dict[str, Any]]:
-        data = {"text/markdown": self.markdown, "text/plain": self.details.get("alt", "")}
+        data = {
+            "text/markdown": anchor(self.details.get("name")) + self.markdown,
+            "text/plain": self.details.get("alt", ""),
+        }
         return data | ({"image/png": self.png} if self.png else {}), {"noisebound": self.details}
+
+
+def anchor(name: str | None) -> str:
+    """What a link to `#name` finds in JupyterLab. The book has targets of its own."""
+    return f'<a id="{html.escape(name)}"></a>' if name else ""
+
+
+def pictured(png: str, caption: str, alt: str) -> str:
+    return f"![{escape(alt)}](data:image/png;base64,{png})\n\n{caption}"
 
 
 def show(*outputs: Output) -> None:
@@ -70,8 +83,7 @@ def figure(fig: Figure, caption: str, alt: str, name: str | None = None) -> Outp
     fig.savefig(buffer, format="png", dpi=150, facecolor="white", metadata={"Software": None})
     plt.close(fig)
     png, caption, alt = base64.b64encode(buffer.getvalue()).decode(), _one_line(caption), _one_line(alt)
-    markdown = f"![{escape(alt)}](data:image/png;base64,{png})\n\n{caption}"
-    return Output(markdown, {"kind": "figure", "caption": caption, "alt": alt, "name": name}, png)
+    return Output(pictured(png, caption, alt), {"kind": "figure", "caption": caption, "alt": alt, "name": name}, png)
 
 
 def table(
@@ -102,5 +114,5 @@ def table(
 
 def _cell(value: Any, digits: int) -> str:
     if isinstance(value, float) and value == value:
-        return f"{round(value, digits) + 0.0:.{digits}f}"
+        return format(value, f"z.{digits}f")
     return "–" if value is None or value is pd.NA or value != value else str(value)

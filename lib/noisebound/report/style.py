@@ -38,6 +38,8 @@ NAMES = {
     "webvision": "mini-WebVision",
     "mlp": "MLP",
     "cnn": "small CNN",
+    "cnn_bn": "small batch-normalised CNN",
+    "cifar10_features": "CIFAR-10's frozen features",
     **{f"resnet{depth}": f"ResNet-{depth}" for depth in (18, 34, 50)},
     "preact_resnet34": "pre-activation ResNet-34",
     "last": "Last epoch",
@@ -49,6 +51,9 @@ NOISES = {
     "superclass_symmetric": "within superclass",
     "superclass_circular": "circular in superclass",
     "mnist_grouped": "grouped",
+    "fashion_printed": "flips as printed",
+    "unstated": "noise",
+    "real": "real noise",
     "principal_component": "PCA split",
 }
 

@@ -31,7 +31,7 @@ def summary(outcomes: pd.DataFrame, rows: Axis, columns: Axis, value: str = "las
         if values.empty:
             return "diverged" if diverged else "–"
         spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
-        return f"{values.mean():.{digits}f}{spread}" + (f" ({diverged} of {len(runs)} diverged)" if diverged else "")
+        return f"{values.mean():z.{digits}f}{spread}" + (f" ({diverged} of {len(runs)} diverged)" if diverged else "")
 
     return _pivot(outcomes, rows, columns, cell).fillna("not run")
 
@@ -46,7 +46,7 @@ def published(*tables: str) -> pd.DataFrame:
 def by_kind_of_noise(cells: pd.DataFrame) -> pd.DataFrame:
     """Rename each noise model as the sources' tables do, so that our rows can be matched with theirs."""
     kinds = dict.fromkeys(("symmetric_incl_self", "unstated", "none", "real"), "symmetric")
-    kinds |= dict.fromkeys(("mnist", "mnist_grouped", "fashion", "cifar10"), "asymmetric")
+    kinds |= dict.fromkeys(("mnist", "mnist_grouped", "fashion", "fashion_printed", "cifar10"), "asymmetric")
     kinds |= dict.fromkeys(("superclass_symmetric", "superclass_circular"), "asymmetric")
     return cells.assign(noise=cells["noise"].replace(kinds), rate=cells["rate"].where(cells["noise"] != "real", 0.0))
 
@@ -78,8 +78,18 @@ def _key(value: object) -> tuple[object, ...]:
     return tuple(None if pd.isna(part) else part for part in (value if isinstance(value, tuple) else (value,)))
 
 
+def _origins(results: pd.DataFrame) -> str:
+    if "origin" not in results:
+        return ""
+    counts = results.groupby(["origin", "machine"], sort=False)["run"].nunique()
+    return "".join(
+        f"; {f'{count} run' + 's' * (count > 1) + ' ' if len(counts) > 1 else ''}{origin} on {escape(machine)}"
+        for (origin, machine), count in counts.items()
+    )
+
+
 def provenance(results: pd.DataFrame) -> str:
-    """What made these results, for a caption: "Ours: mnist5k, MLP, 40 epochs, 3 seeds."."""
+    """What made these results, for a caption: "Ours: mnist5k, MLP, 40 epochs, 3 seeds; recorded on …"."""
 
     def listed(column: str) -> str:
         return " and ".join(escape(label(str(value))) for value in results[column].unique())
@@ -88,5 +98,5 @@ def provenance(results: pd.DataFrame) -> str:
     cut = f" (cut to {int(sizes[0])} samples)" if len(sizes) else ""
     seeds, diverged = results["seed"].nunique(), results.loc[results["diverged"], "run"].nunique()
     length = f"{listed('epochs')} epochs, {seeds} seed{'s' * (seeds > 1)}"
-    text = f"Ours: {listed('dataset')}{cut}, {listed('model')}, {length}."
+    text = f"Ours: {listed('dataset')}{cut}, {listed('model')}, {length}{_origins(results)}."
     return text + (f" Runs that diverged ({diverged}) count only up to that point." if diverged else "")

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
+from noisebound.report.numbers import number
 from noisebound.report.output import Output
 
+KINDS = {"theorem": "a source's theory", "experiment": "a source's experiment", "ours": "our own claim"}
 OUTCOMES = {True: "holds", False: "does not hold here", None: "inconclusive"}
 
 
@@ -35,7 +37,7 @@ class Estimate:
         spec = spec or "+.1f"
         if not self.count:
             return "no value (diverged or not run)"
-        mean, low, high = (format(x, spec).replace("-", "−") for x in (self.mean, self.low, self.high))
+        mean, low, high = (number(x, spec) for x in (self.mean, self.low, self.high))
         spread = "one seed" if self.count == 1 else f"95% interval {low} to {high}"
         if self.count > 1 and self.low == self.high:
             spread = "a tie in every seed" if self.mean == 0 else "the same in every seed"
@@ -63,26 +65,37 @@ def every(outcomes: Iterable[bool | None]) -> bool | None:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`source` is the place, such as "§5.5.3". The texts are Markdown. `holds` is None when inconclusive."""
+    """`source` is the place, such as "§5.5.3". The texts are Markdown. `holds` is None when inconclusive.
+
+    `kind` is one of `KINDS`, and `evidence` names a figure or table. `ran` is False if the runs were left out.
+    """
 
     claim: str
     source: str
     rule: str
     measured: str
     holds: bool | None
+    kind: str = "experiment"
+    evidence: str | None = None
+    ran: bool = True
 
     @property
     def outcome(self) -> str:
-        """In words: "holds", "does not hold here" or "inconclusive"."""
-        return OUTCOMES[every([self.holds])]
+        """In words: "holds", "does not hold here", "inconclusive" or "not run"."""
+        return OUTCOMES[every([self.holds])] if self.ran else "not run"
+
+
+def _item(verdict: Verdict) -> str:
+    place = ", ".join(filter(None, (KINDS[verdict.kind], verdict.source)))
+    lines = [f"1. **{verdict.outcome.capitalize()}.** {verdict.claim} ({place})"]
+    if verdict.ran:
+        link = f" [See the evidence](#{verdict.evidence})." if verdict.evidence else ""
+        lines += [f"*Rule:* {verdict.rule}", f"*Measured:* {verdict.measured}{link}"]
+    return "\\\n   ".join(lines)
 
 
 def verdicts(found: Iterable[Verdict]) -> Output:
     """Show a chapter's verdicts."""
     found = list(found)
-    items = [
-        f"1. **{v.outcome.capitalize()}.** {v.claim} ({v.source})\\\n   *Rule:* {v.rule}\\\n   *Measured:* {v.measured}"
-        for v in found
-    ]
     rows = [asdict(v) | {"holds": every([v.holds]), "outcome": v.outcome} for v in found]
-    return Output("\n\n".join(items), {"kind": "verdicts", "verdicts": rows})
+    return Output("\n\n".join(map(_item, found)), {"kind": "verdicts", "verdicts": rows})

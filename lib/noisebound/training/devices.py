@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from noisebound._checks import InputError, one_of
+from noisebound.training import precision_race
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "float16": torch.float16}
 
@@ -95,7 +96,7 @@ def _memory_kept() -> Iterator[None]:
 
 
 def choose_device(name: str = "auto", precision: str = "auto") -> Device:
-    """By default CUDA, then Apple's MPS, then the CPU, and half precision only where the hardware has it."""
+    """By default CUDA, then Apple's MPS, then the CPU, and half precision only where the hardware is faster at it."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     if name == "auto":
         name = next(kind for kind, present in available.items() if present)
@@ -124,4 +125,6 @@ def _fastest_precision(name: str, kind: str) -> str:
         major = torch.cuda.get_device_capability(name)[0]
         return "bfloat16" if major >= 8 else "float16" if major == 7 else "float32"
     features = torch.cpu.get_capabilities()
-    return "bfloat16" if kind == "cpu" and (features.get("avx512_bf16") or features.get("amx_bf16")) else "float32"
+    if kind == "cpu" and (flags := [flag for flag in ("avx512_bf16", "amx_bf16") if features.get(flag)]):
+        return precision_race.remembered(" ".join([Device(name, "float32").hardware, *flags]))
+    return "float32"

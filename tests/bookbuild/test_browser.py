@@ -17,7 +17,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from noisebound.cli import api_page, main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CONTENTS = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))
 PAGES = [CONTENTS["root"], *(chapter["file"] for part in CONTENTS["parts"] for chapter in part["chapters"])]
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -12,7 +12,7 @@ from noisebound import experiments
 from noisebound.cli import book, conversion, launch, main, sweep
 from noisebound.selfcheck import NotYet, expect
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 FORK = "https://github.com/some-one/noise.bound"
 
 # For each checked exercise, in order: an edit that makes its solution plausibly wrong, and what the check then says.

@@ -9,7 +9,7 @@ import pytest
 from noisebound import experiments, report
 from noisebound.cli import book, conversion, front_page, main
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 CHAPTERS = sorted(path.stem for path in (ROOT / "nbsrc").glob("*.py"))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 OUTCOMES = ("holds", "inconclusive", "does not hold here")
+KINDS = {"experiment": "the sources' experiments", "theorem": "the sources' theory, computed", "ours": "our own claims"}
 
 
 def _chapters(root: Path) -> dict[str, dict[str, Any]]:
@@ -24,20 +25,26 @@ def _outputs(notebook: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, A
 
 
 def _scoreboard(chapters: dict[str, dict[str, Any]]) -> str:
-    counts, lists = [f"| chapter | {' | '.join(OUTCOMES)} |", "|:--|--:|--:|--:|"], []
-    for file, notebook in chapters.items():
+    """The outcomes of each kind of claim, counted apart, and then every claim with a link to its evidence."""
+    tally, lists = Counter[tuple[str, str]](), []
+    for notebook in chapters.values():
         verdicts = [verdict for about, _ in _outputs(notebook) for verdict in about.get("verdicts", ())]
-        if verdicts:
-            title = "".join(notebook["cells"][0]["source"]).splitlines()[0].lstrip("# ")
-            tally = Counter(verdict["outcome"] for verdict in verdicts)
-            counts.append(f"| [{title}](chapters/{file}#verdicts) | {' | '.join(str(tally[o]) for o in OUTCOMES)} |")
-            rows = [f"- **{v['outcome'].capitalize()}.** {v['claim']} ({v['source']})" for v in verdicts]
-            lists.append("\n".join([f"~~~~{{dropdown}} {title}", *rows, "~~~~"]))
+        tally.update((verdict.get("kind", "experiment"), verdict["outcome"]) for verdict in verdicts)
+        rows = [
+            f"- **{v['outcome'].capitalize()}.** {v['claim']} ({v['source'] or 'our own claim'})"
+            + (f" [Evidence](#{v['evidence']})." if v.get("evidence") and v["ran"] else "")
+            for v in verdicts
+        ]
+        title = "".join(notebook["cells"][0]["source"]).splitlines()[0].lstrip("# ")
+        lists += ["\n".join([f"~~~~{{dropdown}} {title}", *rows, "~~~~"])] if rows else []
+    outcomes = [*OUTCOMES, *{outcome for _, outcome in tally} - set(OUTCOMES)]
+    counts = [f"| claims | {' | '.join(outcomes)} |", "|:--|" + "--:|" * len(outcomes)]
+    counts += [f"| {words} | {' | '.join(str(tally[kind, o]) for o in outcomes)} |" for kind, words in KINDS.items()]
     return "\n\n".join(["\n".join(counts), *lists])
 
 
 def filled(page: str, root: Path) -> str:
-    """Replace `<!-- scoreboard -->` and `<!-- figure: NAME -->`, and say so where a figure or table was not made."""
+    """Replace `<!-- scoreboard -->`, `<!-- answer: NAME -->` and `<!-- figure: NAME -->`; say what was not made."""
     chapters = _chapters(root)
     named = {
         about["name"]: (about, data) for n in chapters.values() for about, data in _outputs(n) if about.get("name")
@@ -50,5 +57,9 @@ def filled(page: str, root: Path) -> str:
         picture = "data:image/png;base64," + "".join(data["image/png"]).strip()
         return f"![{about['alt']}]({picture})\n\n{{numref}}`{match[1]}`: {about['caption']}"
 
+    answers = {
+        a["answer"]: "".join(d["text/markdown"]) for n in chapters.values() for a, d in _outputs(n) if "answer" in a
+    }
+    page = re.sub(r"<!-- answer: (\S+) -->", lambda m: answers.get(m[1], "*Not run under these settings.*"), page)
     page = re.sub(r"\{numref\}`(.*?)`", lambda m: m[0] if m[1] in named else "not run under these settings", page)
     return re.sub(r"<!-- figure: (\S+) -->", figure, page).replace("<!-- scoreboard -->", _scoreboard(chapters))

@@ -18,7 +18,7 @@ import noisebound as nb
 from noisebound.data.backbones import Backbone
 from noisebound.fitting import saving
 
-FORMAT_1 = Path(__file__).parent / "formats" / "model-1"
+FORMAT_1 = Path(__file__).parents[1] / "formats" / "model-1"
 
 
 def blobs(counts, T, seed=0):

@@ -1,11 +1,12 @@
 """`noisebound coursework`: notebooks for students, and the instructor's copy with the solutions."""
 
 import os
+import re
 from pathlib import Path
 
 from noisebound._checks import InputError, one_of
 from noisebound._files import book_folder, write_whole
-from noisebound.cli import conversion, exercises, launch
+from noisebound.bookbuild import conversion, exercises, launch
 
 
 def coursework(folder: str, chapters: list[str], repository: str | None = None) -> None:
@@ -18,15 +19,22 @@ def coursework(folder: str, chapters: list[str], repository: str | None = None) 
     if folder in known and not chapters and not root.exists():
         raise InputError(f"{folder} is a chapter, but the folder comes first: run noisebound coursework DIR {folder}")
 
-    files: dict[Path, bytes] = {}
+    reading = root / "student" / "reading"  # every chapter, as they link to each other
+    files = {
+        reading / f"{name}.ipynb": conversion.encode(conversion.assemble(install + conversion.plain(chapter)))
+        for name, (chapter, _) in parts.items()
+    }
     for name in [one_of(name, known, "chapter with exercises") for name in chapters] or known:
         chapter, tasks = parts[name]
         title = next((cell["source"].splitlines()[0] for cell in chapter if cell["source"].startswith("# ")), name)
         top = conversion.markdown(f"{title}\n\nThese exercises go with [the chapter](reading/{name}.ipynb).")
         copies = {
-            "student": [top, *install, *exercises.for_student(tasks)],
-            "student/reading": install + conversion.plain(chapter),
-            "instructor": [conversion.markdown(title), *install, *exercises.for_instructor(tasks)],
+            "student": [top, *install, *_linked(exercises.for_student(tasks), "reading/")],
+            "instructor": [
+                conversion.markdown(title),
+                *install,
+                *_linked(exercises.for_instructor(tasks), "../student/reading/"),
+            ],
         }
         for place, cells in copies.items():
             files[root / place / f"{name}.ipynb"] = conversion.encode(conversion.assemble(cells))
@@ -36,6 +44,11 @@ def coursework(folder: str, chapters: list[str], repository: str | None = None) 
     except OSError as error:
         raise InputError(f"cannot write the coursework in {root} ({error.strerror}): choose another folder") from None
     print(f"From {sources}:\n  {root / 'student'} is to hand out\n  {root / 'instructor'} has the solutions")
+
+
+def _linked(cells: list[exercises.Cell], reading: str) -> list[exercises.Cell]:
+    """With each link to a chapter pointed at its copy."""
+    return [cell | {"source": re.sub(r"\]\((?=\w+\.ipynb)", f"]({reading}", cell["source"])} for cell in cells]
 
 
 def _write_new(files: dict[Path, bytes]) -> None:

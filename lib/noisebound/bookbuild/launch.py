@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from noisebound._checks import InputError
+from noisebound.bookbuild.conversion import code
 
 FOLDER = "launch"  # the theme's buttons open FOLDER/book/chapters/NAME.ipynb
 INSTALL = """\
@@ -32,7 +33,7 @@ def install(repository: str | None) -> list[dict[str, Any]]:
     if not repository:
         return []
     source = INSTALL.format(package=f"noisebound[fit] @ git+{repository}.git")
-    return [{"cell_type": "code", "source": source, "metadata": {}, "outputs": [], "execution_count": None}]
+    return [code(source)]
 
 
 def with_buttons(config: dict[str, Any], repository: str, colab: bool) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """A chapter's exercises, written once with nbgrader's markers, as the book, a student and an instructor see them."""
 
+import hashlib
 import re
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from noisebound._checks import InputError
@@ -60,7 +62,22 @@ def _each(cells: list[Cell]) -> list[list[Cell]]:
     return groups
 
 
-def for_book(cells: list[Cell]) -> list[str]:
+def _programs(cells: list[Cell]) -> list[tuple[str, str]]:
+    """For the set-up and each exercise: a hash of all the code so far, and its own code, solved and checked."""
+    found, so_far = [], hashlib.sha256()
+    for group in _each(cells):
+        code = "\n\n".join(_text(cell, solved=True) for cell in group if cell["cell_type"] == "code")
+        so_far.update(code.encode() + b"\0")
+        found.append((so_far.hexdigest()[:12], code))
+    return found
+
+
+def solved(cells: list[Cell]) -> dict[str, str]:
+    """The code to run, in order, by the name under which `for_book` looks for what it printed."""
+    return {name: code for name, code in _programs(cells) if code}
+
+
+def for_book(cells: list[Cell], printed: Mapping[str, str]) -> list[str]:
     """Markdown for each exercise, so that executing a chapter runs none. Checks and solutions are folded."""
 
     def shown(cell: Cell, solved: bool) -> str:
@@ -70,12 +87,17 @@ def for_book(cells: list[Cell]) -> list[str]:
         return [f'<details class="{title.lower()}"><summary>{title}</summary>', *parts, "</details>"] if parts else []
 
     pages = []
-    for group in filter(None, _each(cells)):
+    for group, (name, _) in zip(_each(cells), _programs(cells), strict=True):
         parts = [shown(cell, False).removesuffix(BLANKS["markdown"][0]) for cell in group if not _is_check(cell)]
         parts += folded("Self-check", [shown(cell, False) for cell in group if _is_check(cell)])
-        parts += folded("Solution", [shown(cell, True) for cell in group if _is_answer(cell)])
+        answers = [cell for cell in group if _is_answer(cell)]
+        solution = [shown(cell, True) for cell in answers]
+        coded = [n for n, cell in enumerate(answers) if cell["cell_type"] == "code"]
+        if coded and printed.get(name):
+            solution.insert(coded[-1] + 1, f"Output:\n\n```text\n{printed[name].rstrip()}\n```")
+        parts += folded("Solution", solution)
         pages.append("\n\n".join(filter(None, parts)))
-    return pages
+    return list(filter(None, pages))
 
 
 def for_instructor(cells: list[Cell]) -> list[Cell]:

@@ -12,7 +12,7 @@ from nbclient import NotebookClient
 
 from noisebound.cli import api_page
 
-BOOK = Path(__file__).parents[1] / "book"
+BOOK = Path(__file__).parents[2] / "book"
 
 
 def cells(page):

@@ -1,0 +1,1 @@
+"""The book's tooling: notebooks, exercises, the front page and Sphinx."""

@@ -1,0 +1,147 @@
+"""The pipeline: nbsrc → notebooks → (papermill) → book/chapters → (jupyter-book) → HTML."""
+
+import shutil
+import subprocess
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import loky
+import papermill
+import yaml
+from traitlets.config import Config
+
+from noisebound._checks import InputError, one_of
+from noisebound._files import book_folder, write_whole
+from noisebound.bookbuild import conversion, exercises, launch
+from noisebound.bookbuild.conversion import assemble, convert, encode, save
+
+PARTS = ("_config.yml", "_toc.yml", "book", "nbsrc")
+
+
+def locate(folder: str | None) -> Path:
+    """The book's folder. One that is named, and new or empty, gets a copy of the book's sources."""
+    root = Path(folder or ".").expanduser().absolute()
+    if folder and (not root.exists() or (root.is_dir() and not any(root.iterdir()))):
+        source = book_folder()
+        root.mkdir(parents=True, exist_ok=True)
+        for part in PARTS:
+            (shutil.copytree if (source / part).is_dir() else shutil.copyfile)(source / part, root / part)
+    if not all((root / part).exists() for part in PARTS):
+        raise InputError(f"{root} holds no noisebound book: go to the book's folder, or pass --folder NEW_FOLDER")
+    return root
+
+
+def _launchable(root: Path, repository: str) -> dict[Path, Any]:
+    """Each chapter behind a cell that installs the fork, under the name that a launch button will ask for."""
+    folder, install = root / launch.FOLDER / "book" / "chapters", launch.install(repository)
+    sources = sorted((root / "nbsrc").glob("*.py"))
+    return {folder / f"{source.stem}.ipynb": assemble(install + convert(source).cells) for source in sources}
+
+
+def write_launchable(root: Path, repository: str) -> None:
+    for path, notebook in _launchable(root, repository).items():
+        save(notebook, path)
+    print(f"Commit and push {root / launch.FOLDER}: the launch buttons open the notebooks there.")
+
+
+def notebooks(folder: str | None = None, repository: str | None = None) -> None:
+    repository, root = launch.address(repository), locate(folder)
+    for source in sorted((root / "nbsrc").glob("*.py")):
+        save(convert(source), root / "notebooks" / f"{source.stem}.ipynb")
+        if executed := conversion.refreshed(source, page := root / "book" / "chapters" / f"{source.stem}.ipynb"):
+            save(executed, page)
+        else:
+            print(f"{source.stem}: this code has not been executed, so run `noisebound book {source.stem}`")
+    if repository:
+        write_launchable(root, repository)
+
+
+def execute(root: Path, parameters: dict[str, Any], chapter: str) -> None:
+    """A chapter that fails, or is interrupted, leaves its last executed copy as it was."""
+    source, name, start = root / "nbsrc" / f"{chapter}.py", f"{chapter}.ipynb", time.perf_counter()
+    notebook, scratch, page = convert(source), root / "_build" / "executed" / name, root / "book" / "chapters" / name
+    save(notebook, root / "notebooks" / name)
+    # The solutions follow in the same kernel, so that the page can show what they print.
+    solved = {} if parameters["profile"] == "smoke" else exercises.solved(conversion.read(source)[1])
+    extra = [conversion.code(text) for text in ("%reset -f", *solved.values())] if solved else []
+    write_whole(scratch, encode(assemble(notebook.cells + extra)))
+    print(f"{chapter}: executing under {parameters['profile']}", flush=True)
+    try:
+        executed = papermill.execute_notebook(
+            scratch,
+            scratch,
+            _declared(notebook, parameters),
+            progress_bar=False,
+            request_save_on_cell_execute=False,
+            stderr_file=sys.stderr,
+            cwd=root,
+            config=Config(KernelManager=Config(transport_encryption="auto")),
+        )
+    except papermill.PapermillExecutionError as error:
+        kind = InputError if error.ename == "InputError" else RuntimeError
+        raise kind(f"{chapter} stopped with {error.ename}: {error.evalue} (see {scratch})") from None
+    if any(cell.metadata["papermill"]["status"] != "completed" for cell in executed.cells):
+        raise KeyboardInterrupt
+    cells = [c for c in conversion.code_cells(executed) if "injected-parameters" not in c.metadata.get("tags", ())]
+    texts = ("".join(out.text for out in cell.outputs if out.get("name") == "stdout") for cell in cells[::-1])
+    printed = conversion.printed(page) | dict(zip(reversed(solved), texts, strict=False))
+    if not save(conversion.with_outputs(convert(source, printed), cells[: len(cells) - len(extra)]), page):
+        raise InputError(f"{page} holds someone's changes: move it away, and make lasting ones in {source}")
+    print(f"{chapter}: done in {time.perf_counter() - start:.0f} s", flush=True)
+
+
+def _declared(notebook: Any, parameters: dict[str, Any]) -> dict[str, Any]:
+    """A chapter that has no `retrain` parameter has no runs to retrain."""
+    text = "".join(cell.source for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
+    return {name: value for name, value in parameters.items() if name != "retrain" or name in text}
+
+
+def execute_all(root: Path, chapters: list[str], parameters: dict[str, Any], side_by_side: bool) -> list[str]:
+    """`side_by_side` gives each of two chapters a core, which suits those that train little."""
+    known = sorted(source.stem for source in (root / "nbsrc").glob("*.py"))
+    chosen = list(dict.fromkeys(one_of(name, known, "chapter") for name in chapters)) or known
+    if side_by_side and len(chosen) > 1 and loky.cpu_count() > 1:
+        pool = loky.ProcessPoolExecutor(
+            2, env={"OMP_NUM_THREADS": "1", "NOISEBOUND_WORKERS": str(loky.cpu_count() // 2)}
+        )
+        try:
+            list(pool.map(partial(execute, root, parameters), chosen))
+        finally:
+            pool.shutdown(kill_workers=True)
+    else:
+        for chapter in chosen:
+            execute(root, parameters, chapter)
+    return chosen
+
+
+def _config_with_buttons(root: Path, repository: str) -> Path:
+    """A copy of _config.yml with launch buttons. Colab's is left out unless there is a notebook for it to open."""
+    colab = all(
+        path.is_file() and path.read_bytes() == encode(new) for path, new in _launchable(root, repository).items()
+    )
+    if not colab:
+        print(f"Binder buttons only. For Colab too, run `noisebound notebooks --repository {repository}` and commit.")
+    config = launch.with_buttons(yaml.safe_load((root / "_config.yml").read_text("utf-8")), repository, colab)
+    write_whole(path := root / "_build" / "_config.yml", yaml.safe_dump(config, sort_keys=False).encode())
+    return path
+
+
+def render(root: Path, repository: str | None) -> str:
+    """Always from scratch: an incremental build passes after a failed one. Returns where to look."""
+    for stale in ("html", ".doctrees", "jupyter_execute"):
+        shutil.rmtree(root / "_build" / stale, ignore_errors=True)
+    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(root)]
+    if repository:
+        command += ["--config", str(_config_with_buttons(root, repository))]
+    built = subprocess.run([*command, "-W", "-n", "--keep-going", "-q"], capture_output=True, text=True, check=False)
+    if built.returncode:
+        raise RuntimeError(f"the book did not build:\n{built.stderr.split('Traceback (most')[0] or built.stderr}")
+    return f"The book is at {(root / '_build' / 'html' / 'index.html').as_uri()}"
+
+
+def html(folder: str | None = None, repository: str | None = None) -> None:
+    repository = launch.address(repository)
+    print(render(locate(folder), repository))

@@ -1,0 +1,36 @@
+"""`noisebound lab`: JupyterLab on a working copy of the chapters."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from noisebound._checks import InputError, need
+from noisebound._files import book_folder
+from noisebound.bookbuild import conversion
+from noisebound.report.output import anchor, pictured
+
+
+def readable(source: Path, executed: Path) -> Any:
+    """The chapter with the book's outputs, if it has them, and each figure with its caption."""
+    notebook = conversion.refreshed(source, executed) or conversion.convert(source)
+    for output in (output for cell in conversion.code_cells(notebook) for output in cell.outputs):
+        if (about := conversion.details(output)).get("kind") == "figure":
+            picture = pictured(output.data.pop("image/png").strip(), about["caption"], about["alt"])
+            output.data["text/markdown"] = anchor(about["name"]) + picture
+    return notebook
+
+
+def lab(folder: str = "lab", start: bool = True) -> None:
+    root, copy = book_folder(), Path(folder).expanduser().absolute()
+    if start:
+        need("jupyterlab", extra="lab")
+    try:
+        for source in sorted((root / "nbsrc").glob("*.py")):
+            notebook = readable(source, root / "book" / "chapters" / f"{source.stem}.ipynb")
+            conversion.save(notebook, copy / f"{source.stem}.ipynb")
+    except OSError as error:
+        raise InputError(f"cannot write in {copy} ({error.strerror}): name another folder") from None
+    print(f"Your copy of the chapters is in {copy}.", flush=True)
+    if start:
+        os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={copy}"])

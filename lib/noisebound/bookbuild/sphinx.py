@@ -1,0 +1,61 @@
+"""A Sphinx extension that numbers and captions the figures and tables in the chapters' outputs."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from noisebound.bookbuild import front_page
+from noisebound.bookbuild.conversion import details
+from noisebound.report.output import anchor
+
+Cell = dict[str, Any]
+
+
+def _rendered(cell: Cell) -> list[Cell]:
+    """myst-nb takes a figure's caption from its cell, so each output of `report` moves to a cell of its own."""
+    outputs = cell.get("outputs", [])
+    if any(output["output_type"] == "error" for output in outputs):
+        raise ValueError("a chapter holds a traceback: execute it again with `noisebound book`")
+    ours = [output for output in outputs if "noisebound" in output.get("metadata", {})]
+    if not ours:
+        return [cell]
+    cells = [cell | {"outputs": [output for output in outputs if output not in ours]}]
+    for number, output in enumerate(ours):
+        about, identity = details(output), {"id": f"{cell['id']}-{number}"}
+        if about.get("kind") == "figure":
+            figure = {key: about[key] for key in ("caption", "name") if about[key]}
+            options = {"figure": figure, "image": {"alt": about["alt"]}}
+            metadata = {"tags": ["remove-input"], "mystnb": options}
+            picture = output | {"data": {"image/png": output["data"]["image/png"]}}
+            cells.append(cell | identity | {"source": "figure", "metadata": metadata, "outputs": [picture]})
+            continue
+        text = "".join(output["data"]["text/markdown"]).removeprefix(anchor(about.get("name")))
+        if about.get("kind") == "table":
+            caption, body = text.split("\n\n", 1)
+            name = f":name: {about['name']}\n" if about["name"] else ""
+            text = f"~~~~{{table}} {caption}\n{name}\n{body}\n~~~~"
+        elif about.get("kind") in ("verdicts", "answer"):
+            text = f"~~~~{{div}} {about['kind']}\n{text}\n~~~~"
+        cells.append({"cell_type": "markdown", "metadata": {}, "source": text, **identity})
+    return cells
+
+
+def _read(app: Any, docname: str, source: list[str]) -> None:
+    if Path(app.env.doc2path(docname)).suffix == ".ipynb":
+        notebook = json.loads(source[0])
+        notebook["cells"] = [new for cell in notebook["cells"] for new in _rendered(cell)]
+        source[0] = json.dumps(notebook)
+    elif docname == app.config.root_doc:
+        source[0] = front_page.filled(source[0], Path(app.srcdir))
+
+
+def _drop_thebe(app: Any, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    """The book runs no live code, and thebe's scripts throw an error on every page."""
+    scripts = context.get("script_files", [])
+    scripts[:] = [s for s in scripts if "thebe" not in f"{s.filename}{s.attributes.get('body', '')}".lower()]
+
+
+def setup(app: Any) -> dict[str, bool]:
+    app.connect("source-read", _read)
+    app.connect("html-page-context", _drop_thebe, priority=900)
+    return {"parallel_read_safe": True}

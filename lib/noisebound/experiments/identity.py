@@ -1,0 +1,68 @@
+"""What identifies a run. Its description is the same on any machine; its key adds the data and the device."""
+
+import hashlib
+from typing import Any
+
+from noisebound.data import Dataset
+from noisebound.experiments import library
+from noisebound.experiments.description import FIELDS, Run
+from noisebound.experiments.fingerprint import Fingerprint
+from noisebound.losses.registry import REGISTERED
+
+# A field that has this value is left out of a description, so a new field keeps every old one.
+# These never change, whatever becomes of Run's own defaults.
+FROZEN: dict[str, Any] = {
+    "classes": None, "subset": None, "validation": 0.15, "test": None, "noise": "symmetric", "rate": 0.0,
+    "drop_wrong": False, "loss": "ce", "loss_options": {}, "assumed_noise": None, "assumed_rate": None, "model": "mlp",
+    "augment": None, "epochs": 40, "batch_size": 300, "optimiser": "adam", "lr": 0.001, "weight_decay": 0.0,
+    "milestones": (), "decay": 0.1, "keep_predictions": False, "seed": 0,
+}  # fmt: skip
+DESCRIBED = sorted(set(FIELDS) - {"dataset", "precision"})
+PLAIN = (str, int, float, bool, type(None))
+
+
+def changed(run: Run) -> dict[str, Any]:
+    """The fields that are not at their frozen defaults, and the loss's options."""
+    values = vars(run)
+    found = {name: values[name] for name in DESCRIBED if values[name] != FROZEN.get(name, ...)}
+    return found | {"loss_options": sorted(run.loss_options.items())}
+
+
+def registered(run: Run) -> Any:
+    """The user's class or function that the run's loss names, if it names one."""
+    name = run.loss_options.get("base", run.loss)
+    return REGISTERED.get(name.removesuffix("+b")) if isinstance(name, str) else None
+
+
+def built_in(run: Run) -> bool:
+    """Whether names and numbers say all that there is to say of the run's loss, network and noise."""
+    plain = all(type(value) in PLAIN for value in (run.loss, run.model, *run.loss_options.values()))
+    return plain and not (callable(run.noise) or callable(run.assumed_noise) or registered(run))
+
+
+class Describer:
+    """Descriptions under the library's code as it is now. It remembers the digest of each dataset that it is given."""
+
+    def __init__(self) -> None:
+        library.check_unchanged()
+        self.patches = library.patches()
+        self._digests: dict[Dataset, str] = {}
+
+    def __call__(self, run: Run) -> str:
+        """Reads no named dataset. The precision is left out: a recording says what its own was."""
+        run = run.resolved()
+        if isinstance(run.dataset, Dataset) and run.dataset not in self._digests:
+            self._digests[run.dataset] = run.dataset.digest()
+        dataset = run.dataset if isinstance(run.dataset, str) else ("own", self._digests[run.dataset])
+        if built_in(run):
+            names = {
+                str(n).removesuffix("+b") for n in (run.loss, run.loss_options.get("base"), run.model, run.augment)
+            }
+            fields, edits = repr(changed(run)), library.edits_for(names)
+        else:
+            fields, edits = Fingerprint((changed(run), registered(run)), portable=True).hex, library.edits_for(None)
+        return short_hash(library.pinned()["generation"], edits, self.patches, dataset, fields)
+
+
+def short_hash(*parts: Any) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]

@@ -1,0 +1,9 @@
+"""What a chapter says: its protocol, queries on its results, and its claims."""
+
+from noisebound.study.chapter import Study
+from noisebound.study.claims import Quantity, Test, computed, every, sample
+from noisebound.study.protocols import Protocol
+from noisebound.study.results import Results
+from noisebound.study.sources import protocol
+
+__all__ = ["Protocol", "Quantity", "Results", "Study", "Test", "computed", "every", "protocol", "sample"]

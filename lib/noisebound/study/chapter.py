@@ -1,0 +1,164 @@
+"""A chapter's parameters, protocol and claims, in one object."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from noisebound import experiments, report
+from noisebound._checks import InputError, one_of, whole
+from noisebound.experiments import Run, execute, records
+from noisebound.experiments.results import frame
+from noisebound.report.output import Output
+from noisebound.report.verdicts import KINDS
+from noisebound.study import drawing, layout, sources
+from noisebound.study.claims import Test
+from noisebound.study.layout import Fields
+from noisebound.study.protocols import Protocol
+from noisebound.study.results import Frames, Results, tabulated
+
+OURS = Protocol(experiments.PROFILES["thesis"], columns=[], losses=["ce"], stand_ins=[{}], full=sources.ADAM)
+
+
+class Predictions(NamedTuple):
+    """One run's predicted classes, a row an epoch and a column a held-out input, with those inputs' labels."""
+
+    predicted: np.ndarray
+    clean: np.ndarray
+    given: np.ndarray
+
+
+class Study:
+    """Call with `globals()` after a notebook's parameters cell. Each parameter is then an attribute, checked and typed.
+
+    `protocol` is a source's, by name, or a `Protocol` of your own. `choose` and `seeds` are those of
+    `experiments.Settings`.
+    """
+
+    def __init__(self, namespace: Mapping[str, Any], protocol: str | Protocol = OURS) -> None:
+        self.protocol = sources.protocol(protocol) if isinstance(protocol, str) else protocol
+        self.settings = experiments.settings(namespace, self.protocol.seeds)
+        self.patience = 10 if (given := vars(self.settings).get("patience")) is None else whole(given, "patience")
+        self._claims: dict[str, report.Verdict] = {}
+        self._kept: dict[str, dict[str, Any]] = {}
+        report.use_style()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self).get("settings"), name)
+
+    def _repr_mimebundle_(self, **_: Any) -> Any:
+        return report.settings(self.settings.summary())._repr_mimebundle_()
+
+    def __repr__(self) -> str:
+        return f"Study under {self.profile}"
+
+    @property
+    def losses(self) -> list[Any]:
+        """The user's choice, or else the protocol's."""
+        return list(vars(self.settings).get("losses") or self.protocol.losses)
+
+    @property
+    def columns(self) -> list[Run]:
+        """The protocol's columns at this profile's scale, with the user's `dataset` and `rates`."""
+        return self.settings.columns(self.protocol.table(self.profile, self.overrides.get("dataset")))
+
+    def column(self, **fields: Any) -> Run:
+        """A column of one's own, stated at the source's scale, at this profile's."""
+        return self.protocol.at(self.profile, **fields).but(**self.overrides)
+
+    def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
+        """`experiments.grid` over the seeds too, from `columns` by default, with the protocol's settings for each cell.
+
+        The user's parameters come last, except on an axis that is given here.
+        """
+        runs = experiments.grid(
+            self.columns if base is None else base, **{**axes, "seed": axes.get("seed", self.seeds)}
+        )
+        chosen = {name: value for name, value in self.overrides.items() if name not in axes}
+        whole = self.profile in ("full", "thesis")
+        settled = (self.protocol.settle(run.but(**chosen), whole) for run in runs)
+        kept = [name for name in axes if name != "loss_options"]
+        return [new.but(**chosen, **{n: getattr(run, n) for n in kept}) for run, new in zip(runs, settled, strict=True)]
+
+    def run(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> Results:
+        """The results of `grid`: from the store, else from the book's recordings, else from training.
+
+        `noisebound sweep` finds these calls in the cells tagged `runs`, and takes the first for the main table.
+        """
+        return self.run_as_given(self.grid(base, **axes))
+
+    def run_as_given(self, runs: Iterable[Run]) -> Results:
+        """The results of exactly these runs: no seeds, protocol or parameters are applied."""
+        runs = list(runs)
+        (self.settings.others if self.settings.table else self.settings.table).extend(runs)
+        results = Results(lambda: self._frames(runs), self.patience)
+        if not self.settings.sweeping:  # a sweep gathers all that it can before it trains
+            len(results)
+        return results
+
+    def _frames(self, runs: list[Run]) -> Frames:
+        found = execute.distinct(self.settings.records(runs)) if runs else []
+        self._kept |= {record["key"]: record for record in found if record["arrays"]}
+        return tabulated(frame(found, origins=True) if found else pd.DataFrame(), self.patience)
+
+    def predictions(self, key: str, part: str = "validation") -> Predictions:
+        """What a run with `keep_predictions` predicted on its "validation" or "test" rows. `key` is its `run`."""
+        kept = records.unpacked(self._kept[key]) if key in self._kept else {}
+        if f"{part}_predictions" not in kept:
+            raise InputError(f"this run kept no {part} predictions: give it keep_predictions=True and a {part} split")
+        return Predictions(*(kept[f"{part}_{name}"] for name in ("predictions", "clean", "given")))
+
+    def say(self, markdown: str) -> None:
+        """Show prose with computed numbers in it."""
+        report.show(report.say(markdown))
+
+    def table(self, table: pd.DataFrame, caption: str, name: str | None = None, **options: Any) -> None:
+        """Show a table that was computed. `Results.table` shows runs."""
+        report.show(report.table(table, caption, name, **options) if len(table) else drawing.not_run(caption))
+
+    def figure(self, caption: str, alt: str, name: str | None = None) -> None:
+        """Show the figure that is being drawn. `Results.figure` also says where its runs came from."""
+        drawing.show(caption, alt, name)
+
+    def published(
+        self,
+        tables: Sequence[str] | str,
+        caption: str,
+        rows: Fields = "loss",
+        *,
+        name: str | None = None,
+        best: str | None = None,
+        **chosen: Any,
+    ) -> None:
+        """Show a source's tables as published, with a column a setting. Keywords keep some cells, as `where` does."""
+        cells = report.published(*layout.listed(tables))
+        for field, wanted in chosen.items():
+            cells = cells[layout.among(cells[field], wanted)]
+        cells = report.with_setting(cells.drop_duplicates(["dataset", "noise", "rate", "loss", "policy", "mean"]), True)
+        rows = layout.listed(rows)
+        cells = cells.iloc[cells.groupby(rows[0], sort=False).ngroup().argsort(kind="stable")]
+        shown = report.published_summary(cells, rows, "loss" if "setting" in rows else "setting")
+        self.table(shown, f"**Published**: {caption}", name, best=best)
+
+    def claim(
+        self, text: str, test: Test, source: str = "", evidence: str | None = None, kind: str = "experiment"
+    ) -> None:
+        """Note a claim for `verdicts`. Its `kind` is a source's "experiment" or "theorem", or else "ours".
+
+        `source` is the place that makes it, and `evidence` the name of our figure or table.
+        """
+        if one_of(kind, KINDS, "kind of claim") != "ours" and not source:
+            raise InputError("give the place that makes this claim, as in source='§5.5.3', or else kind='ours'")
+        rule, measured = f"{test.rule}.", f"{test.measured}."
+        self._claims[text] = report.Verdict(text, source, rule, measured, test.holds, kind, evidence, test.ran)
+
+    def answer(self, name: str, markdown: str) -> None:
+        """Show a computed sentence that the front page repeats, where it has `<!-- answer: NAME -->`."""
+        report.show(Output(report.say(markdown).markdown, {"kind": "answer", "answer": name}))
+
+    def verdicts(self) -> None:
+        """Show the outcome of each claim. `smoke` is too small to judge any."""
+        if self.profile == "smoke":
+            return self.say("The `smoke` profile only checks that the code runs, so it gives no verdicts.")
+        report.show(report.verdicts(self._claims.values()))

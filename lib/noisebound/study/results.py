@@ -1,0 +1,203 @@
+"""Finished runs, to be queried: select, pair, tabulate, plot. Numbers stay numbers until they are drawn."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from noisebound import report
+from noisebound._checks import InputError, one_of
+from noisebound.experiments import outcomes
+from noisebound.study import drawing, layout, tables
+from noisebound.study.claims import Quantity, sample
+from noisebound.study.layout import Fields
+
+POLICIES = ("nes", "es", "last")
+WHEN = {"last": " at the last epoch", "nes": " under NES", "es": " under ES"}
+
+
+class Frames(NamedTuple):
+    runs: pd.DataFrame  # one row a run, or a run and policy
+    curves: pd.DataFrame  # one row a run and epoch, joined to `runs` by `id`
+
+
+class Results:
+    """What `Study.run` returns. A query that selects nothing gives empty results, which draw as "not run".
+
+    A run's `value` is its clean test accuracy at the last epoch, until `measure` or `policies` chooses another.
+    """
+
+    def __init__(self, load: Callable[[], Frames], patience: int = 10, metric: str = "test_accuracy") -> None:
+        self._load, self.patience, self.metric = load, patience, metric
+
+    @classmethod
+    def of(cls, curves: pd.DataFrame, patience: int = 10) -> "Results":
+        """From the table that `experiments.run` returns, or from a recording's `curves`."""
+        return cls(lambda: tabulated(curves, patience), patience)
+
+    @cached_property
+    def _frames(self) -> Frames:
+        return self._load()
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """One row a run: its fields, its `setting`, its `value`, and the metric under `last`, `nes` and `es`."""
+        return self._frames.runs
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """One row a run and epoch: the columns of `runs`, and every metric."""
+        return self.runs.merge(self._frames.curves, on="id")
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __repr__(self) -> str:
+        return f"Results of {len(self)} runs: see .runs and .curves"
+
+    def _with(self, runs: pd.DataFrame, metric: str | None = None) -> "Results":
+        frames = Frames(runs.reset_index(drop=True), self._frames.curves)
+        return Results(lambda: frames, self.patience, metric or self.metric)
+
+    def __add__(self, other: "Results") -> "Results":
+        """The runs of both. Use `assign` first, to tell them apart."""
+        shift, theirs = len(self._frames.curves), other._frames
+        runs, curves = (
+            pd.concat([ours, added.assign(id=added["id"] + shift)], ignore_index=True) if len(added) else ours
+            for ours, added in zip(self._frames, theirs, strict=True)
+        )
+        return Results(lambda: Frames(runs, curves), self.patience, self.metric) if len(self) else other
+
+    def where(self, **fields: Any) -> "Results":
+        """The runs with these values. A list allows any of its items, and a function is a test of the column."""
+        runs = self.runs
+        for name, wanted in fields.items() if len(runs) else ():
+            column = runs[one_of(name, runs.columns, "column")]
+            runs = runs[wanted(column) if callable(wanted) else layout.among(column, wanted)]
+        return self._with(runs)
+
+    def assign(self, **columns: Any) -> "Results":
+        """With new columns, given as to pandas' `assign`."""
+        return self._with(self.runs.assign(**columns) if len(self) else self.runs.assign(**dict.fromkeys(columns)))
+
+    def measure(self, metric: str = "test_accuracy", policy: str = "last") -> "Results":
+        """With another metric, or another stopping policy, as each run's value."""
+        runs = self.runs.assign(policy=one_of(policy, POLICIES, "policy"))
+        if len(runs):
+            one_of(metric, self._frames.curves.columns[2:], "metric")
+            by_epoch = self._frames.curves.set_index(["id", "epoch"])[metric]
+            for name in POLICIES:
+                runs[name] = by_epoch.reindex(list(zip(runs["id"], runs[f"{name}_epoch"], strict=True))).to_numpy()
+        return self._with(runs.assign(value=runs[policy]), metric)
+
+    def policies(self) -> "Results":
+        """Each run three times, with its `value` under the `policy` "nes", "es" and "last"."""
+        stacked = pd.concat([self.runs.assign(policy=name, value=self.runs[name]) for name in POLICIES])
+        return self._with(stacked.sort_index(kind="stable"))
+
+    def best(self, by: Fields, among: Fields = ("setting", "loss")) -> "Results":
+        """For each seed, the run of each group that is highest in `by`. Further columns there break ties."""
+        ranked = self.runs.sort_values(layout.listed(by), ascending=False, kind="stable")
+        return self._with(ranked.drop_duplicates([*layout.listed(among), "seed"]).sort_index())
+
+    def mean(self, by: Fields | None = None, value: str = "value") -> Any:
+        """The mean of all the runs, or a Series of means by some columns. Diverged runs are left out."""
+        values = self.runs[value].astype(float)
+        keys = [self.runs[name] for name in layout.listed(by)]
+        return values.groupby(keys, sort=False, dropna=False).mean() if keys else values.mean()
+
+    def estimate(self, what: str | None = None, value: str = "value", spec: str = ".1f") -> Quantity:
+        """The mean, with its interval over seeds. Each seed is first averaged over its runs."""
+        by_seed = self.runs[value].astype(float).groupby(self.runs["seed"]).mean(skipna=False)
+        return sample(what or f"{self._measured()}{layout.scope(self.runs)}", by_seed, spec)
+
+    def pairs(self, field: str, first: Any, second: Any) -> pd.DataFrame:
+        """Runs that differ in one field and share a seed, side by side: `first`, `second` and their `difference`."""
+        sides = [self.where(**{field: [value]}).runs for value in (first, second)]
+        keys = [name for name in ("setting", "loss", "policy", "seed") if name != field]
+        keys = keys[field in ("dataset", "noise", "rate", "setting") :]
+        for side in sides:
+            keys += layout.unnamed(side, keys)
+        a, b = (side[[*keys, "value"]] for side in sides)
+        found = a.rename(columns={"value": "first"}).merge(b.rename(columns={"value": "second"}), on=keys)
+        return found.assign(difference=found["first"].astype(float) - found["second"].astype(float))
+
+    def paired(self, field: str, first: Any, second: Any) -> Quantity:
+        """`first` minus `second`, paired by seed and averaged over the settings.
+
+        A seed in which any of the runs diverged is left out, and the interval says so.
+        """
+        both = self.where(**{field: [first, second]})
+        by_seed = self.pairs(field, first, second).groupby("seed")["difference"].mean(skipna=False)
+        names = (report.escape(layout.word(field, value)) for value in (first, second))
+        return sample(f"{' minus '.join(names)}, in {both._measured()}{layout.scope(both.runs, field)},", by_seed)
+
+    def _measured(self) -> str:
+        policies = self.runs["policy"].unique()
+        return layout.METRICS.get(self.metric, self.metric) + (WHEN[policies[0]] if len(policies) == 1 else "")
+
+    @property
+    def provenance(self) -> str:
+        """For a caption: the data, network and seeds, and whether the runs were recorded or trained, and on what."""
+        return report.provenance(self.runs) if len(self) else ""
+
+    def table(
+        self,
+        caption: str,
+        rows: Fields = "loss",
+        columns: Fields = "setting",
+        *,
+        name: str | None = None,
+        value: str = "value",
+        best: str | None = None,
+        digits: int = 1,
+        beside: Sequence[str] | str = (),
+    ) -> None:
+        """Show mean ± sd over seeds. `beside` names published tables, whose matching cells get columns of their own.
+
+        A field that varies, and that neither `rows` nor `columns` names, splits the columns.
+        """
+        if not len(self):
+            return report.show(drawing.not_run(caption))
+        cells = tables.cells(self.runs, rows, columns, value, digits, layout.listed(beside), self.metric)
+        report.show(report.table(cells, f"{caption} {self.provenance}", name, best=best))
+
+    def plot(
+        self,
+        x: str = "epoch",
+        y: Fields = "test_accuracy",
+        hue: str | None = "loss",
+        panels: Fields | None = None,
+        style: str | None = None,
+    ) -> np.ndarray:
+        """Draw means over seeds, with their range as a band. Returns the axes: a row for each `y`, a column a panel.
+
+        A field that varies, and that no argument names, splits the panels. Call `figure` to show the result.
+        """
+        frame = self.curves if "epoch" in (x, hue) else self.runs
+        titles = {"value": self._measured(), **{p: layout.METRICS.get(self.metric, "") + WHEN[p] for p in POLICIES}}
+        return drawing.lines(frame, x, layout.listed(y), hue, layout.listed(panels), style, titles)
+
+    def figure(self, caption: str, alt: str, name: str | None = None) -> None:
+        """Show the figure that is being drawn, and say where its runs came from."""
+        drawing.show(f"{caption} {self.provenance}", alt, name, ran=bool(len(self)))
+
+
+def tabulated(curves: pd.DataFrame, patience: int) -> Frames:
+    """Split a table of curves into what describes each run and what changes by epoch."""
+    if not len(curves):
+        columns = [*layout.FIELDS, *layout.FACTS, *POLICIES, *(f"{name}_epoch" for name in POLICIES)]
+        return Frames(
+            pd.DataFrame(columns=[*columns, "setting", "policy", "value"]), pd.DataFrame(columns=["id", "epoch"])
+        )
+    if "epoch" not in curves or curves["epoch"].iloc[0] != 1:
+        raise InputError("results are made from whole runs, in order: pass the table that run() returned")
+    curves = curves.assign(id=(curves["epoch"] == 1).cumsum() - 1)
+    runs = outcomes(curves, patience=patience)
+    runs = runs.assign(
+        last_epoch=runs["id"].map(curves.groupby("id")["epoch"].max()), policy="last", value=runs["last"]
+    )
+    metrics = [name for name in curves if name not in runs and name != "epoch"]
+    return Frames(report.with_setting(runs), curves[["id", "epoch", *metrics]])
