@@ -5,7 +5,7 @@ import time
 from tempfile import TemporaryDirectory
 
 from noisebound import experiments
-from noisebound.experiments.execute import plan
+from noisebound.experiments.planning import Planner
 from noisebound.experiments.store import Store
 
 
@@ -14,19 +14,21 @@ def main() -> None:
     with TemporaryDirectory() as folder:
         store = Store(folder)
         record = store.read(experiments.run(runs[0], "cpu", store=folder)["run"][0])
-        for job in plan(runs, "cpu", "local"):  # one real record stands in for all
-            store.write(record | {"key": job.key, "run": job.labels})
+        planner = Planner("cpu")
+        for run in runs:  # one real record stands in for all
+            store.write(record | {"key": planner.key(run)})
         ways = {
             "json.loads alone": lambda: [json.loads(path.read_bytes()) for path in store.root.glob("*.json")],
             "experiments.stored()": lambda: experiments.stored(folder),
             "experiments.run(grid)": lambda: experiments.run(runs, "cpu", store=folder),
         }
-        times = []
-        for name, way in ways.items():
-            start = time.perf_counter()
+        best = dict.fromkeys(ways, float("inf"))
+        for name, way in [*ways.items()] * 3:
+            start = time.process_time()
             way()
-            times.append(time.perf_counter() - start)
-            print(f"{name:<24}{times[-1]:6.1f} s{times[-1] / times[0]:8.1f}×")
+            best[name] = min(best[name], time.process_time() - start)
+        for name, seconds in best.items():
+            print(f"{name:<24}{seconds:6.1f} s{seconds / best['json.loads alone']:8.1f}×")
 
 
 if __name__ == "__main__":

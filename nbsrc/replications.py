@@ -9,242 +9,262 @@
 # %% [markdown]
 # # Recorded replications
 #
-# **Do the results hold on the sources' own datasets?** The other chapters train on 5,000 digits so that the book builds
-# on a laptop. Larger runs are made once and *recorded* in `book/records/`, with their command and hardware. This page
-# trains nothing. It sets those records beside the published cells, and says where they depart from the protocol.
+# **Do the results hold on the sources' own datasets?** The other chapters train on 5,000 digits, so that an edit takes
+# seconds. Runs on whole datasets take hours, and are made once and *recorded* in `book/records/`. This page trains
+# nothing. It sets those recordings beside the published cells, and says where they depart from the protocol.
+# `noisebound verify` trains any of them again.
 
 # %% tags=["parameters", "hide-input"]
-profile: str = "laptop"  # has no effect here: nothing is trained
+profile: str = "laptop"  # smoke gives no verdicts; nothing else depends on it
 device: str = "auto"  # has no effect here
 seeds: list[int] = None  # show only these seeds of each recording
 records: str = None  # a folder of recordings, in place of the book's own
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
+import matplotlib.pyplot as plt
+import numpy as np
 import pandas as pd
 
-import noisebound as nb
 from noisebound import report
-
-settings = nb.experiments.settings(globals())
-chosen_seeds = settings.seeds if seeds is not None else None
-report.settings({"profile": settings.profile, "seeds": chosen_seeds or "all"})
-
-# %% tags=["hide-input"]
-# Each chapter's published tables, and the protocol that its thesis profile follows.
-TABLES = {
-    "risk_bounding": ["5.2", "5.3", "C.4"],
-    "early_stopping": ["6.1"],
-    "forward_vs_backward": ["A.1"],
-    "label_confidence": ["supp2"],
-}
-CELL = ["dataset", "noise", "rate", "loss", "policy", "metric"]
-
-
-def published_cells(chapter: str) -> pd.DataFrame:
-    cells = report.published(*TABLES[chapter]).fillna({"rate": 0.6})
-    # Table 6.1 names no metric, but its rows for the larger datasets look like top-5.
-    top5 = cells["metric"].eq("top5") | cells["note"].astype(str).str.contains("top-5")
-    cells["metric"] = top5.map({True: "top-5", False: "top-1"})
-    return report.by_kind_of_noise(cells).drop_duplicates(CELL)
-
-
-def our_cells(curves: pd.DataFrame) -> pd.DataFrame:
-    """One row a run, stopping policy and metric."""
-    if chosen_seeds:
-        curves = curves[curves["seed"].isin(chosen_seeds)]
-    parts = []
-    for metric, column in (("top-1", "test_accuracy"), ("top-5", "test_top5")):
-        runs = nb.experiments.outcomes(curves, column)
-        parts += [
-            runs.assign(policy=p, metric=metric, value=runs[p])
-            for p in ("last", "nes", "es")
-        ]
-    return report.by_kind_of_noise(pd.concat(parts))
-
-
-recordings = {
-    name: recording
-    for name, recording in nb.experiments.recordings(settings.records).items()
-    if recording.chapter in TABLES and recording.profile == "thesis"
-    if "--table" in recording.command.split()
-    if not chosen_seeds or recording.curves["seed"].isin(chosen_seeds).any()
-}
-ours = {
-    name: our_cells(recording.curves).merge(
-        published_cells(recording.chapter)[[*CELL, "table"]]
-    )
-    for name, recording in recordings.items()
-}
-in_order = sorted(ours, key=lambda name: list(TABLES).index(recordings[name].chapter))
-ours = {name: ours[name] for name in in_order if len(ours[name])}
-
-# %% [markdown]
-# ## What has been run
-#
-# A cell counts as *to protocol* when the `thesis` profile made it with nothing overridden. Even that profile rests on
-# our assumptions wherever a source is silent, and each chapter lists them.
-
-
-# %% tags=["hide-input"]
-def departures(name: str) -> list[str]:
-    changed = recordings[name].overrides.items()
-    return [f"{field} = {value}" for field, value in changed if field != "dataset"]
-
-
-coverage = []
-for chapter in TABLES:
-    for number, cells in published_cells(chapter).groupby("table", sort=False):
-        run = {True: set(), False: set()}
-        for name, found in ours.items():
-            run[bool(departures(name))] |= set(
-                found.query("table == @number")[CELL].itertuples(index=False)
-            )
-        exact, departing = len(run[False]), len(run[True] - run[False])
-        title = (
-            "Ahn et al., supplement Table 2"
-            if number == "supp2"
-            else f"Thesis Table {number}"
-        )
-        coverage.append(
-            (title, len(cells), exact, departing, len(cells) - exact - departing)
-        )
-headings = [
-    "source",
-    "published cells",
-    "run to protocol",
-    "run with departures",
-    "not run",
-]
-report.table(
-    pd.DataFrame(coverage, columns=headings),
-    "The published cells, and how many have a recording.",
-    "tab-coverage",
+from noisebound.study import (
+    Replication,
+    Results,
+    Study,
+    Test,
+    computed,
+    protocol,
 )
+from noisebound.study import replications as recorded
+from noisebound.study.tables import published
+
+study = Study(globals())
 
 # %% [markdown]
-# ## Ours beside the published
+# ## Ours against the published
 #
-# Tables 5.2 and 5.3 come from a ResNet-18 trained for 100 epochs or more; Table 6.1 does not name its network. Where a
-# recording uses a smaller network or a shorter run, compare the pattern and not the level: a network that trains for
-# less also has less time to memorise. For Table 6.1, symmetric noise on MNIST and Fashion-MNIST redraws a label from
-# all ten classes, so a tenth of the redrawn labels stay right.
+# Each source reports a table in order to compare some of its cells. Chapter 5 of the thesis compares each loss with its
+# noise-bounded form (`+b`). Chapter 6 compares Noisy Early Stopping (NES) with the last epoch. Appendix A ranks the
+# forward correction (FCE), the backward correction (BCE) and plain cross-entropy (CE). A replication can agree in
+# *level*, cell by cell, and in the *sign* of those comparisons.
+
+# %%
+bounded = [(f"{name}+b", name) for name in ("ce", "gce", "sce", "fce", "cep")]
+compares = {
+    "5.2": ("loss", bounded),
+    "6.1": ("policy", [("nes", "last")]),
+    "A.1": ("loss", [("fce", "bce"), ("fce", "ce"), ("bce", "ce")]),
+    "supp2": ("loss", [("confidence", rival) for rival in ("gce", "js", "gjs")]),
+}
+chosen = study.seeds if seeds is not None else None
+found = {name: recorded(name, study.records, chosen) for name in compares}
+
+
+def signs(name: str, cells: pd.DataFrame) -> pd.DataFrame:
+    """For each comparison, ours and the published: 1, −1, or 0 if the cells tie to one decimal."""
+    field, pairs = compares[name]
+    others = [key for key in ("setting", "loss", "policy", "metric") if key != field]
+    means = cells.set_index([field, *others])[["ours", "published"]].round(1)
+    gaps = [means.loc[a] - means.loc[b] for a, b in pairs if {a, b} <= {*cells[field]}]
+    return np.sign(pd.concat([means[:0], *gaps]).dropna())
+
 
 # %% tags=["hide-input"]
-for name, cells in ours.items():
-    recording = recordings[name]
-    theirs = published_cells(recording.chapter).merge(
-        cells[["dataset", "noise", "rate"]].drop_duplicates()
-    )
-    cells, theirs = (
-        frame.assign(
-            setting=[
-                report.setting(row.noise, row.rate, row.dataset)
-                + (", top-5" if row.metric == "top-5" else "")
-                for row in frame.itertuples()
-            ]
-        )
-        for frame in (cells, theirs)
-    )
-    rows = ["loss", "policy"] if theirs["policy"].nunique() > 1 else ["loss"]
-    theirs = pd.concat(group for _, group in theirs.groupby("loss", sort=False))
-    printed = report.published_summary(theirs, rows, "setting")
-    measured = (
-        report.summary(cells, rows, "setting", "value")
-        .reindex_like(printed)
-        .fillna("not run")
-    )
-    sides = {
-        (column, side): frame[column]
-        for column in printed
-        for side, frame in (("ours", measured), ("published", printed))
+def title(name: str) -> str:
+    return "Ahn et al.'s Table 2" if name == "supp2" else f"Table {name}"
+
+
+def agreement(name: str, each: Replication) -> dict[str, object]:
+    cells = each.cells()
+    near, both = (cells["ours"] - cells["published"]).abs() <= 2, signs(name, cells)
+    same = both["ours"] == both["published"]
+    return {
+        "source": title(name),
+        "departures": each.departures or "none",
+        "seeds": each.results.runs["seed"].nunique(),
+        "cells within 2 points": f"{near.sum()} of {len(near)}",
+        "comparisons of the same sign": f"{same.sum()} of {len(same)}",
     }
-    changes = departures(name)
-    note = (
-        f"**Departures from the protocol:** {report.escape(', '.join(changes))}."
-        if changes
-        else "No departure from the protocol."
-    )
-    caption = f"""Clean test accuracy (%), mean ± sd, beside Table {" and ".join(theirs["table"].unique())} as
-    published. {report.provenance(cells)} {note}"""
-    report.show(
-        report.table(
-            pd.DataFrame(sides),
-            caption,
-        ),
-        report.origin(recording),
-    )
+
+
+everything = [(name, each) for name in found for each in found[name]]
+_, axes = plt.subplots(1, max(len(everything), 1), figsize=(7.5, 3.9), squeeze=False)
+for ax, (name, each) in zip(axes[0], everything, strict=False):
+    cells = each.cells()
+    span = np.array([min(cells["published"].min(), cells["ours"].min()) - 3, 100])
+    ax.fill_between(span, span - 2, span + 2, color="#dddddd", label="within 2 points")
+    for dataset, points in cells.groupby("dataset"):
+        look = {"mnist": "o", "fashion": "x"}.get(dataset, "+")
+        ax.scatter(*points[["published", "ours"]].T.values, 14, marker=look)
+        ax.collections[-1].set_label(report.label(dataset))
+    ax.set(title=title(name), xlabel="published (%)", ylabel="ours (%)", aspect="equal")
+caption = "Clean test accuracy in each published cell that has a recording. The tables below say what was run."
+alt = "Our accuracy against the published one, cell by cell, around the diagonal."
+study.figure(caption, alt, "fig-replication")
+caption = "How far the recorded runs agree with the published tables."
+rows = pd.DataFrame(agreement(*pair) for pair in everything)
+study.table(rows, caption, "tab-agreement")
+
+# %% [markdown]
+# A cell is run *to protocol* when its runs match all that the source states. Chapter 6 and appendix A name no network
+# or optimiser, so a small one meets their protocol. Chapter 5 names ResNet-18, so there a small one is a departure.
+
+# %% tags=["remove-input"]
+coverage = {}
+for name, made in found.items():
+    for number, cells in published(protocol(name).tables).groupby("table"):
+        run = {True: set(), False: set()}
+        for each in made:
+            ours = report.by_kind_of_noise(each.cells().query("table == @number"))
+            keys = ours[["dataset", "noise", "rate", "loss", "policy", "metric"]]
+            run[bool(each.departures)] |= set(keys.itertuples(index=False))
+        counts = len(run[False]), len(run[True] - run[False])
+        coverage[title(number)] = len(cells), *counts, len(cells) - sum(counts)
+headings = ["published cells", "run to protocol", "run with departures", "not run"]
+caption = "The published cells, and how many have a recording."
+study.table(pd.DataFrame(coverage, headings).T, caption, "tab-coverage")
+
+# %% [markdown]
+# ## The tables
+#
+# Where a recording uses a smaller network or a shorter run, compare the pattern and not the level: a network that
+# trains for less has less time to memorise. In Table 6.1, *uniform redraw* draws a label afresh from all ten classes,
+# so a tenth of the redrawn labels stay right, and ES is early stopping on clean validation labels.
+
+# %% tags=["hide-input"]
+evidence = {}
+for number, (name, each) in enumerate(everything):
+    evidence[name, each.departures] = f"tab-replication-{number + 1}"
+    note = f"**Departures:** {report.escape(each.departures)}."
+    caption = f"""Clean test accuracy (%), mean ± sd, beside {title(name)} as published.
+    {note if each.departures else "To protocol."}"""
+    options = {"name": evidence[name, each.departures], "beside": each.tables}
+    if name == "6.1":
+        each.results.policies().table(caption, ["setting", "loss"], "policy", **options)
+    else:
+        each.results.table(caption, **options)
 
 # %% [markdown]
 # ## Verdicts
 #
-# Differences are in points of clean top-1 accuracy, paired by seed and averaged over a recording's cells, with a 95%
-# t-interval.
+# Each source is judged on its most faithful recording that has three seeds.
+# Differences are in points, paired by seed, with a 95%
+# t-interval. A loss is held to the sign that Table 5.2 gives it on the same cells, and is judged only where its
+# unbounded form falls to the bound, since until then the bound does nothing.
 
 
-# %% tags=["hide-input"]
-def mean_difference(
-    cells: pd.DataFrame, column: str, first: str, second: str
-) -> report.Estimate:
-    others = [field for field in [*CELL, "seed"] if field != column]
-    wide = cells.query("metric == 'top-1'").pivot(
-        index=others, columns=column, values="value"
+# %% tags=["remove-input"]
+def best(name: str) -> tuple[Results, str | None]:
+    ranked = sorted(
+        found[name], key=lambda each: each.results.runs["seed"].nunique() < 3
     )
-    return report.estimate(
-        (wide[first] - wide[second]).groupby("seed").mean(skipna=False)
-    )
+    if not ranked:
+        return Results.of(pd.DataFrame()), None
+    return ranked[0].results, evidence[name, ranked[0].departures]
 
 
-found = []
-for name, cells in ours.items():
-    chapter, where = (
-        recordings[name].chapter,
-        " and ".join(map(report.label, cells["dataset"].unique())),
+def word(tests: list[Test]) -> str:
+    outcomes = {test.holds for test in tests}
+    if False in outcomes:
+        return "Partly held" if True in outcomes else "Did not hold"
+    if True in outcomes:
+        return "Held in part, and not settled in part" if None in outcomes else "Held"
+    return "Not settled"
+
+
+def where(results: Results) -> str:
+    runs = results.runs
+    data = " and ".join(map(report.label, runs["dataset"].unique()))
+    return f"the whole of {data} ({report.label(runs['model'][0])}, {runs['epochs'].max()} epochs)"
+
+
+results, table = best("5.2")
+theirs = published(["5.2"], "test_accuracy").set_index(["dataset", "rate", "loss"])
+
+# %% tags=["remove-input"]
+for dataset in results.runs["dataset"].unique():
+    here = results.where(dataset=dataset)
+    for first, name in bounded:
+        label, rates = report.label(name), here.runs["rate"].unique()
+        subject = f"{label} on the whole of {report.label(dataset)}"
+        lowest = here.where(loss=name).curves.groupby("rate")["train_loss"].min()
+        bounds = here.where(loss=first).mean("rate", "bound").reindex(lowest.index)
+        if name != "cep" and len(lowest) and (lowest > bounds).all():
+            study.say(f"The loss of {subject} never falls to $B$, so it is not judged.")
+        elif dataset in theirs.index:
+            means = theirs.loc[dataset].loc[rates].groupby("loss")["mean"].mean()
+            gain, helps = here.paired("loss", first, name), means[first] > means[name]
+            claim = f"The bound {'helps' if helps else 'harms'} {subject}."
+            test = gain.above(0) if helps else gain.below(0)
+            study.claim(claim, test, "Table 5.2", table)
+
+mostly = results.forms().ahead("form", "bounded", "unbounded")
+ce = results.paired("loss", "ce+b", "ce")
+claim = "On whole datasets, the bound helps in most cases."
+study.claim(claim, mostly.above(50), "§5.5.3", table)
+if ce:
+    study.answer(
+        "bound",
+        f"""**{word([mostly.above(50), ce.above(0)])}.** Training down to the floor and no further helped in
+        {mostly.mean:.0f}% of our pairs of runs, and changed the accuracy of plain cross-entropy by
+        {report.number(ce.mean, "+.1f")} points, on {where(results)}.""",
     )
-    where += f" ({report.label(cells['model'].iloc[0])})"
-    if chapter == "risk_bounding":
-        names = cells["loss"].unique()
-        for loss in (loss for loss in names if f"{loss}+b" in names):
-            gain = mean_difference(cells, "loss", f"{loss}+b", loss)
-            claim = f"The bound improves {report.label(loss)} on {where}."
-            found.append(
-                report.Verdict(
-                    claim,
-                    "§5.5.3",
-                    "bounded minus unbounded is above zero.",
-                    f"{gain}.",
-                    gain.above(0),
-                )
-            )
-    if chapter == "early_stopping":
-        regret, gain = (
-            mean_difference(cells, "policy", *pair)
-            for pair in (("es", "nes"), ("nes", "last"))
-        )
-        found += [
-            report.Verdict(
-                f"NES is about as good as clean early stopping on {where}.",
-                "§6.5.2",
-                "ES minus NES is below 1 point.",
-                f"{regret}.",
-                regret.below(1),
-            ),
-            report.Verdict(
-                f"NES beats not stopping on {where}.",
-                "§6.5.2",
-                "NES minus the last epoch is above zero.",
-                f"{gain}.",
-                gain.above(0),
-            ),
-        ]
-report.verdicts(found)
+
+# %% tags=["remove-input"]
+results, table = best("6.1")
+stopped, tests = results.policies(), []
+symmetric = stopped.runs["noise"].map(lambda noise: noise.startswith("symmetric"))
+stopped = stopped.assign(kind=np.where(symmetric, "symmetric", "other"))
+for kind in ("symmetric", "other"):
+    tests.append(stopped.where(kind=kind).paired("policy", "es", "nes").below(1))
+    claim = f"On whole datasets under {kind} noise, NES is within a point of ES."
+    study.claim(claim, tests[-1], "§6.5.2", table)
+
+cells = results.runs.astype({"nes": float, "es": float}).groupby(["setting", "loss"])
+mean, sd = cells[["nes", "es"]].mean(), cells[["nes", "es"]].std()
+level = (mean["nes"] + sd["nes"] >= mean["es"] - sd["es"])[sd["nes"].notna()]
+what = "the percentage of cells in which NES is ahead of ES or their ranges of one sd overlap (published: 93)"
+claim = "On whole datasets, NES is level with ES in most cells, by the thesis's own criterion."
+study.claim(claim, computed(what, 100 * level.mean(), ".0f").above(50), "§6.5.2", table)
+
+tests.append(stopped.ahead("policy", "nes", "last").above(50))
+claim = "On whole datasets, NES usually beats not stopping."
+study.claim(claim, tests[-1], "§6.5.2", table)
+if results:
+    cost, gain = (
+        stopped.paired("policy", *p) for p in (("es", "nes"), ("nes", "last"))
+    )
+    study.answer(
+        "stopping",
+        f"""**{word(tests)}.** Stopping by wrong labels gave up {report.number(cost.mean)} points of accuracy against
+        stopping by right ones, and gained {report.number(gain.mean)} over not stopping, on {where(results)}.""",
+    )
+
+# %% tags=["remove-input"]
+if found["A.1"]:
+    results, table = best("A.1")
+    test = results.paired("loss", "fce", "bce").above(0)
+    study.claim("On whole datasets, FCE beats BCE.", test, "A.3", table)
+if found["supp2"]:
+    results, table = best("supp2")
+    test = results.paired("loss", "confidence", "gjs").above(0)
+    claim = "On whole datasets, label confidence beats GJS."
+    study.claim(claim, test, "supplement, Table 2", table)
+study.verdicts()
 
 # %% [markdown]
 # ## Add your own
 #
-# On a GPU, this records one dataset's columns of Table 5.2 to protocol and puts them on this page:
+# Each of these trains for an hour, adds what has finished to a recording, and goes on from there when it is repeated.
+# The first needs only a CPU. The second, on a GPU, runs Table 5.2's CIFAR-10 cells to protocol.
 #
 # ```
-# noisebound sweep risk_bounding --profile thesis --table -p dataset cifar10 \
+# noisebound sweep risk_bounding --profile full --table --minutes 60 \
+#     --export book/records/risk_bounding_full.jsonl
+# noisebound sweep risk_bounding --profile thesis --table -p dataset cifar10 --minutes 60 \
 #     --export book/records/risk_bounding_cifar10.jsonl
-# noisebound book replications
 # ```
+#
+# `noisebound book replications` then puts the runs on this page.
+
+# %% tags=["remove-input"]
+study

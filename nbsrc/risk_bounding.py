@@ -44,7 +44,7 @@ import torch
 
 import noisebound as nb
 from noisebound import report
-from noisebound.study import Study, computed, every, sample
+from noisebound.study import Study, computed, every
 
 study = Study(globals(), protocol="5.2")
 
@@ -77,15 +77,12 @@ focus_name = report.setting(focus.noise, focus.rate)
 
 shown = [name for name in ("ce", "gce", "sce", "fce") if name in pairs] or pairs
 drawn = [name + suffix for name in shown for suffix in ("", "+b")] or compared[:4]
-drawn = in_focus.where(loss=drawn).assign(
-    family=lambda runs: runs["loss"].str.removesuffix("+b").map(report.label),
-    form=lambda runs: np.where(runs["bound"].isna(), "as it is", "bounded"),
-)
-axes = drawn.plot(y=["train_loss", "test_accuracy"], hue="form", panels="family")
+drawn = in_focus.where(loss=drawn).forms()
+axes = drawn.plot(y=["train_loss", "test_accuracy"], hue="form", panels="loss")
+bounds = drawn.mean("loss", "bound").dropna().rename(report.label)
 for ax in axes[0]:
-    family = drawn.where(family=ax.get_title().split(",")[0], form="bounded")
-    for bound in family.runs["bound"].unique():
-        ax.axhline(bound, color="black", linestyle=":", label="the bound B")
+    if (name := ax.get_title().split(",")[0]) in bounds:
+        ax.axhline(bounds[name], color="black", linestyle=":", label="the bound B")
     ax.set_ylim(min(0, ax.get_ylim()[0]), None)
 drawn.figure(
     f"Training with and without the bound, under {focus_name} noise. Lines are means and bands the range over seeds.",
@@ -459,14 +456,8 @@ for name, gain in gains.items():
     )
 
 # %% tags=["remove-input"]
-forms = results.where(loss=both).assign(
-    form=lambda runs: np.where(runs["bound"].isna(), "unbounded", "bounded"),
-    loss=lambda runs: runs["loss"].str.removesuffix("+b"),
-)
-changes = forms.pairs("form", "bounded", "unbounded")
-wins = 100 * (changes["difference"].dropna() > 0).groupby(changes["seed"]).mean()
-what = "the percentage of pairs and noises in which the bounded run is ahead"
-test = sample(what, wins, ".0f").above(50)
+forms = results.where(loss=both).forms()
+test = forms.ahead("form", "bounded", "unbounded").above(50)
 study.claim("The bound helps in most cases.", test, "§5.5.3", "tab-bound-results")
 
 uneven = forms.where(noise=lambda noise: noise != "symmetric")
@@ -498,7 +489,9 @@ study.claim(claim, test, "C.2.1", "fig-entropy-interval", kind="theorem")
 
 what = "the optimal model's CE minus $B$, under CIFAR-10's flips at 0.4,"
 test = computed(what, tight - worst_case).above(0)
-claim = "Whatever the noise, a training loss below the noise-bound means overfitting."
+claim = (
+    "A training loss below the noise-bound is almost impossible without overfitting."
+)
 study.claim(claim, test, "§5.4.3", "tab-tight-bound", kind="theorem")
 study.verdicts()
 

@@ -7,7 +7,10 @@ import papermill
 import pytest
 
 from noisebound import experiments, report
-from noisebound.cli import book, conversion, front_page, main
+from noisebound.bookbuild import book, conversion, exercises, front_page
+from noisebound.cli import main
+from noisebound.experiments import execute, records
+from noisebound.study import script
 
 ROOT = Path(__file__).parents[2]
 CHAPTERS = sorted(path.stem for path in (ROOT / "nbsrc").glob("*.py"))
@@ -23,22 +26,45 @@ def outputs(notebook):
 
 @pytest.mark.parametrize("chapter", CHAPTERS)
 def test_generated_notebooks_match_their_source(chapter):
-    source, executed = conversion.convert(ROOT / "nbsrc" / f"{chapter}.py"), read("book/chapters", chapter)
-    assert read("notebooks", chapter) == source, "run `make notebooks`"
+    path, executed = ROOT / "nbsrc" / f"{chapter}.py", read("book/chapters", chapter)
+    assert read("notebooks", chapter) == conversion.convert(path), "run `make notebooks`"
+    source = conversion.convert(path, printed := executed.metadata.noisebound.get("printed", {}))
+    assert printed.keys() == exercises.solved(conversion.read(path)[1]).keys(), f"run `noisebound book {chapter}`"
     cells = [[(cell.source, cell.metadata) for cell in notebook.cells] for notebook in (source, executed)]
     assert cells[0] == cells[1], f"run `noisebound book {chapter}`"
     assert all(cell.execution_count for cell in executed.cells if cell.cell_type == "code")
     assert not [output for output in outputs(executed) if output.output_type == "error"]
     text = "".join(output.get("data", {}).get("text/markdown", "") for output in outputs(executed))
-    assert "profile laptop" in text and not re.search(r"\bnan\b|/home/|site-packages", text)
+    assert "profile laptop" in text and not re.search(r"\bnan\b|/home/|site-packages|−0\.0\b", text)
+    captions = [conversion.details(output).get("caption", "") for output in outputs(executed)]
+    ours = [line for line in [*text.splitlines(), *captions] if "Ours:" in line]
+    assert all("recorded on" in line and "trained " not in line.split("Ours:")[1] for line in ours), (
+        "use an empty store"
+    )
 
 
 def test_the_front_page_finds_every_figure_and_verdict():
     page = front_page.filled((ROOT / "book" / "index.md").read_text("utf-8"), ROOT)
-    assert "not run under these settings" not in page and "<!--" not in page and "data:image/png" in page
+    assert "not run under these settings" not in page.lower() and "<!--" not in page and "data:image/png" in page
     found = [output for chapter in CHAPTERS for output in outputs(read("book/chapters", chapter))]
     verdicts = [v for output in found for v in output.get("metadata", {}).get("noisebound", {}).get("verdicts", ())]
     assert verdicts and all(f"**{v['outcome'].capitalize()}.** {v['claim']}" in page for v in verdicts)
+    names = {conversion.details(output).get("name") for output in found} - {None}
+    assert [v["claim"] for v in verdicts if not v["ran"] or v["evidence"] not in names] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", records.files(ROOT / "book" / "records"), ids=lambda path: path.stem)
+def test_a_recording_holds_only_what_its_chapter_asks_for(path, monkeypatch, tmp_path):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("NOISEBOUND_DATA", str(tmp_path))
+    recorded = records.by_description([path])
+    asked = script.asked(path, execute.Runner("cpu", recorded=recorded))
+    assert len(recorded) == records.read(path)[0]["runs"] and recorded.keys() <= asked.keys()
+
+
+def test_the_recordings_are_small_enough_to_clone():
+    assert sum(path.stat().st_size for path in (ROOT / "book" / "records").iterdir()) < 20e6
 
 
 def test_no_notebook_is_left_without_a_source():
@@ -55,16 +81,18 @@ def test_papermills_help_lists_every_parameter(chapter):
     assert {"profile", "device", "seeds"} <= set(declared)
 
 
+@pytest.mark.slow
 def test_every_chapter_executes_under_smoke_and_the_book_builds(tmp_path):
     assert main(["book", "--profile", "smoke", "--folder", str(tmp_path / "copy")]) == 0
     for chapter in CHAPTERS:
         page = (tmp_path / "copy" / "_build" / "html" / "book" / "chapters" / f"{chapter}.html").read_text("utf-8")
-        assert "profile smoke" in page and "<table" in page and str(tmp_path) not in page
+        assert "Rule:" not in page and "profile smoke" in page and "<table" in page and str(tmp_path) not in page
         executed = nbformat.read(tmp_path / "copy" / "book" / "chapters" / f"{chapter}.ipynb", as_version=4)
         assert page.count("<figcaption") == sum("image/png" in out.get("data", {}) for out in outputs(executed))
         assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"(https?:)?//", page)
 
 
+@pytest.mark.slow
 def test_plain_papermill_runs_a_slice_from_any_folder(python, tmp_path, store):
     notebook = ROOT / "notebooks" / "risk_bounding.ipynb"
     passed = ["-p", "profile", "smoke", "-p", "seeds", "[0,1]", "-p", "search_bound", "false", "-p", "rates", "0.3"]
@@ -73,6 +101,7 @@ def test_plain_papermill_runs_a_slice_from_any_folder(python, tmp_path, store):
     assert "lr 0.01" in (tmp_path / "out.ipynb").read_text("utf-8") and len(list(store.glob("*.json"))) == 6
 
 
+@pytest.mark.slow
 def test_a_misspelt_parameter_stops_papermill_before_any_training(python, store):
     done = python("-m", "papermill", ROOT / "notebooks" / "risk_bounding.ipynb", "out.ipynb", "-p", "epoch", "9")
     assert done.returncode != 0 and not store.exists()
@@ -81,6 +110,7 @@ def test_a_misspelt_parameter_stops_papermill_before_any_training(python, store)
     )
 
 
+@pytest.mark.slow
 def test_a_failing_chapter_keeps_its_last_executed_copy(tmp_path, capsys):
     copy = book.locate(str(tmp_path / "copy"))
     (copy / "nbsrc" / "risk_bounding.py").write_text("# %%\n1 / 0\n")

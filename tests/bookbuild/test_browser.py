@@ -15,7 +15,8 @@ import yaml
 from bs4 import BeautifulSoup
 from playwright.sync_api import expect, sync_playwright
 
-from noisebound.cli import api_page, main
+from noisebound.bookbuild import api_page
+from noisebound.cli import main
 
 ROOT = Path(__file__).parents[2]
 CONTENTS = yaml.safe_load((ROOT / "_toc.yml").read_text("utf-8"))
@@ -36,9 +37,8 @@ PROSE = """article => {
     return copy.textContent;
 }"""
 
-pytestmark = pytest.mark.skipif(
-    not CHROMIUM and not os.environ.get("NOISEBOUND_REQUIRE_BROWSER"), reason="needs chromium on the PATH"
-)
+ABSENT = not CHROMIUM and not os.environ.get("NOISEBOUND_REQUIRE_BROWSER")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(ABSENT, reason="needs chromium on the PATH")]
 expect.set_options(timeout=60_000)
 
 

@@ -5,12 +5,15 @@ import subprocess
 from pathlib import Path
 
 import nbformat
+import pages
 import pytest
 import yaml
 
 from noisebound import experiments
-from noisebound.cli import book, conversion, launch, main, sweep
+from noisebound.bookbuild import book, conversion, launch
+from noisebound.cli import main
 from noisebound.selfcheck import NotYet, expect
+from noisebound.study import script
 
 ROOT = Path(__file__).parents[2]
 FORK = "https://github.com/some-one/noise.bound"
@@ -205,10 +208,10 @@ def test_both_copies_keep_nbgraders_rules(course, chapter):
 
 def test_a_sweep_stops_at_the_exercises(mine):
     edit(mine / "nbsrc" / "mine.py", "assert add(1, 1) == 2", "1 / 0")
-    assert list(sweep.cells("mine", {})) == []
+    assert "add" not in pages.run(script.source("mine"))[0]
     edit(mine / "nbsrc" / "mine.py", "## Exercises", "## More")
     with pytest.raises(ZeroDivisionError):
-        list(sweep.cells("mine", {}))
+        pages.run(script.source("mine"))
 
 
 def test_an_instructors_own_chapter_is_used(mine):
@@ -271,6 +274,7 @@ def test_the_install_cell_installs_the_fork_only_where_it_is_missing(course, mon
     assert calls == [["-m", "pip", "install", f"noisebound[fit] @ git+{FORK}.git"]]
 
 
+@pytest.mark.slow
 def test_launch_buttons_open_notebooks_that_install_the_fork(mine):
     config = (mine / "_config.yml").read_bytes()
     assert main(["notebooks", "--repository", FORK]) == main(["html", "--repository", FORK]) == 0
@@ -307,6 +311,59 @@ def test_a_prose_edit_keeps_the_outputs_and_a_code_edit_does_not_borrow_them(min
     edit(source, "6 * 7", "6 * 8")
     assert main(["notebooks"]) == 0
     assert "run `noisebound book mine`" in capsys.readouterr().out and executed.read_bytes() == before
+
+
+def test_no_command_overwrites_a_changed_notebook(mine, capsys):
+    commands = ["notebooks", "--repository", FORK], ["lab", "--no-open"]
+    assert [main(command) for command in commands] == [0, 0]
+    places = [mine / place / "mine.ipynb" for place in ("notebooks", "book/chapters", "launch/book/chapters", "lab")]
+    edit(mine / "nbsrc" / "mine.py", "Some prose.", "Better prose.")
+    assert [main(command) for command in commands] == [0, 0]
+    for path in places:
+        edit(path, "Better prose.", "My notes.")
+    edit(mine / "nbsrc" / "mine.py", "Better prose.", "The best prose.")
+    assert [main(command) for command in commands] == [0, 0]
+    assert all("My notes." in path.read_text() for path in places) and capsys.readouterr().out.count("left as it") == 4
+
+
+def test_a_notebook_from_the_first_release_is_kept_aside(mine):
+    path = mine / "book" / "chapters" / "mine.ipynb"
+    old = read(path)
+    del old.metadata["noisebound"]
+    nbformat.write(old, path)
+    before = path.read_bytes()
+    edit(mine / "nbsrc" / "mine.py", "Some prose.", "Better prose.")
+    assert main(["notebooks"]) == 0
+    assert "Better prose." in path.read_text() and path.with_suffix(".ipynb.old").read_bytes() == before
+
+
+@pytest.mark.slow
+def test_a_build_keeps_a_changed_notebook_and_shows_what_a_solution_prints(mine):
+    edit(mine / "nbsrc" / "mine.py", "assert add(1, 1) == 2", "print(add(20, 3))")
+    assert main(["notebooks"]) == 0
+    edit(mine / "notebooks" / "mine.ipynb", "6 * 7", "'mine'")
+    book.execute(mine, {"profile": "laptop"}, "mine")
+    edit(mine / "nbsrc" / "mine.py", "Why?", "Why so?")
+    assert main(["notebooks"]) == 0 and "'mine'" in (mine / "notebooks" / "mine.ipynb").read_text()
+    cells = read(mine / "book" / "chapters" / "mine.ipynb").cells
+    assert cells[1].outputs[0].text == "42\n" and "Output:\n\n```text\n23\n```" in cells[-1].source
+    edit(mine / "nbsrc" / "mine.py", "a + b", "a - b")
+    assert main(["notebooks"]) == 0 and "Output" not in read(mine / "book" / "chapters" / "mine.ipynb").cells[-1].source
+
+
+def test_every_link_in_a_copy_for_jupyterlab_leads_somewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert main(["lab", "--no-open"]) == main(["coursework", "course", "early_stopping"]) == 0
+    links = 0
+    for path in [*tmp_path.rglob("*.ipynb"), *(ROOT / "notebooks").glob("*.ipynb")]:
+        cells = read(path).cells
+        shown = [out.get("data", {}).get("text/markdown", "") for cell in cells for out in cell.get("outputs", ())]
+        text = "\n".join(shown + [cell.source for cell in cells if cell.cell_type == "markdown"])
+        assert not re.search(r"\{(cite|numref|ref|py|doc)[:\w]*\}`", text), path
+        for file, name in re.findall(r"\]\(([\w./]+\.(?:ipynb|md))?(?:#((?:fig|tab)-[\w-]+)|#[\w-]+)?\)", text):
+            links += 1
+            assert (path.parent / file).exists() and (file or not name or f'id="{name}"' in text), (path, file, name)
+    assert links > 100
 
 
 @pytest.mark.parametrize(

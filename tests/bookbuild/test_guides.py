@@ -10,9 +10,10 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from noisebound.cli import api_page
+from noisebound.bookbuild import api_page
 
 BOOK = Path(__file__).parents[2] / "book"
+pytestmark = pytest.mark.slow
 
 
 def cells(page):

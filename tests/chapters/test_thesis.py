@@ -1,13 +1,16 @@
-"""The thesis profile, on small stand-ins for its datasets, and `noisebound sweep`."""
+"""The full and thesis profiles, on small stand-ins for their datasets, and `noisebound sweep`."""
 
+import re
+
+import pages
 import pandas as pd
 import pytest
 import torch
 import trees
-from test_human import people
 
 from noisebound import experiments, report
-from noisebound.cli import main, sweep
+from noisebound.cli import main
+from noisebound.study import script
 
 TRAINING = [
     "robustness", "risk_bounding", "early_stopping", "noise_tolerance", "forward_vs_backward", "label_confidence",
@@ -15,13 +18,14 @@ TRAINING = [
 ]  # fmt: skip
 OPT_IN = [("risk_bounding", "tiny_imagenet"), ("risk_bounding", "animal10n")]
 OPT_IN += [("label_confidence", "webvision"), ("label_confidence", "clothing1m")]
+pytestmark = pytest.mark.slow
 GRIDS = [(chapter, None) for chapter in TRAINING] + OPT_IN
 
 
 @pytest.fixture(scope="module")
 def stand_ins(tmp_path_factory):
     trees.everything(root := tmp_path_factory.mktemp("data"))
-    people(root)
+    trees.people(root)
     return root
 
 
@@ -38,8 +42,7 @@ def thesis(dataset):
 
 
 def declared(chapter, dataset=None, **parameters):
-    steps = sweep.cells(chapter, thesis(dataset) | parameters)
-    return next(settings for settings in steps if settings.table)
+    return script.declared(chapter, thesis(dataset) | parameters)[0]
 
 
 def cells(frame):
@@ -92,8 +95,17 @@ def test_every_page_reaches_its_end_under_the_thesis_profile(chapter, dataset):
         )
 
     small = thesis(dataset) | {"seeds": 0, "epochs": 2, "model": tiny, "subset": 120}
-    *_, settings = sweep.cells(chapter, small)
+    settings = pages.run(script.source(chapter), **small)[0]["study"].settings
     assert len(settings.used) >= len(settings.table) / 2
+
+
+@pytest.mark.parametrize("chapter", TRAINING[:-2])
+def test_every_page_reaches_its_end_under_the_full_profile(chapter):
+    few = {"losses": "ce,ce+b"} if chapter == "risk_bounding" else {}
+    namespace, page = pages.run(script.source(chapter), profile="full", seeds=0, epochs=1, subset=120, **few)
+    table = namespace["study"].settings.table
+    assert {run.model for run in table} == {"mlp"} and {run.dataset for run in table} <= {"mnist", "fashion"}
+    assert "Rule:" in page and not re.search(r"\bnan\b", page)
 
 
 def test_a_missing_dataset_is_named_before_any_training(store, capsys, monkeypatch, tmp_path):

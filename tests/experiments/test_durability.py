@@ -1,13 +1,17 @@
 """Nothing is lost: real processes are killed, share a store, and run out of disk and memory."""
 
+import errno
 import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 import torch
 from waiting import wait_for
@@ -24,6 +28,10 @@ IMPORTS = "from noisebound import experiments\nfrom noisebound.experiments impor
 def start(code, **environment):
     command = [sys.executable, "-c", IMPORTS + code]
     return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, stderr=subprocess.DEVNULL)
+
+
+def read_only(*_):
+    raise OSError(errno.EROFS, "Read-only file system")
 
 
 def numbers(curves):
@@ -77,6 +85,29 @@ assert len(experiments.run(grid(subset=300, epochs=2, seed=range(12)), "cpu", wo
     assert [process.wait(240) for process in [start(code), start(code)]] == [0, 0]
     trained = [path.name.split("-")[1] for path in tmp_path.glob("trained-*")]
     assert sorted(trained) == sorted(path.stem for path in store.glob("*.json")) and len(trained) == 12
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("end", [signal.SIGTERM, signal.SIGKILL])
+def test_workers_end_with_their_sweep(store, end):
+    process = start("experiments.run(grid(subset=400, epochs=10**5, seed=range(2)), 'cpu', workers=2)")
+    wait_for(lambda: list(store.glob("running/*.progress")))
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(end)
+    process.wait()
+
+    def ended(child):
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    try:
+        wait_for(lambda: all(map(ended, children)))
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    assert children
 
 
 def test_ctrl_c_keeps_every_finished_run(store):
@@ -136,17 +167,30 @@ def test_a_store_of_format_1_still_opens(root):
         45,
     )
     same = experiments.run(SMALL.but(loss="sce+b", precision="float32", keep_predictions=True), "cpu")
-    assert same["run"][0] == curves["run"][0], "keys have changed, so every user's store would retrain"
-    assert same["train_loss"].tolist() == pytest.approx(curves["train_loss"].tolist(), rel=1e-3), "raise NUMERICS"
+    assert same["train_loss"].tolist() == pytest.approx(curves["train_loss"].tolist(), rel=1e-3)
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_run_stored_by_the_first_release_is_not_trained_again(root, store, monkeypatch, writable):
+    shutil.copytree(root / "tests" / "formats" / "store-1", store)
+    old = experiments.stored()
+    monkeypatch.setattr(Job, "train", None)
+    if not writable:
+        monkeypatch.setattr(Path, "write_bytes", read_only)
+    found = experiments.run(SMALL.but(loss="sce+b", precision="float32", keep_predictions=True), "cpu")
+    pd.testing.assert_frame_equal(found.drop(columns="run"), old.drop(columns="run"))
+    pd.testing.assert_frame_equal(experiments.stored(), found)
+    for key in (old["run"][0], found["run"][0]):
+        assert experiments.arrays(key)["test_predictions"].shape == (2, 45)
 
 
 def test_a_recording_gives_back_its_runs(tmp_path):
     curves = experiments.run(SMALL)
     experiments.export(curves["run"], path := tmp_path / "mine.jsonl", chapter="c", profile="smoke", command="go")
     recording = experiments.recordings(tmp_path)["mine"]
-    pd.testing.assert_frame_equal(recording.curves, curves)
+    pd.testing.assert_frame_equal(recording.curves.drop(columns=["origin", "machine"]), curves)
     assert recording.command == "go" and torch.__version__ in recording.machines[0]
-    for text, message in ((path.read_text()[:-50], "not a whole recording"), (json.dumps({"format": 2}), "upgrade")):
+    for text, message in ((path.read_text()[:-50], "not a whole recording"), (json.dumps({"format": 3}), "upgrade")):
         path.write_text(text)
         with pytest.raises(InputError, match=message):
             experiments.recordings(tmp_path)

@@ -83,12 +83,26 @@ def test_stopping_is_read_off_the_trajectory():
     assert unvalidated[["nes", "es"]].isna().all() and unvalidated["last"] > 0
 
 
+def test_outcomes_reads_columns_by_name_and_keeps_ones_own():
+    curves = experiments.run(grid(SMALL, seed=range(3)))
+    expected = experiments.outcomes(curves)
+    mine = curves.assign(note="mine", error=100 - curves["test_accuracy"] + curves["epoch"])
+    found = experiments.outcomes(mine[sorted(mine.columns)].sample(frac=1, random_state=0)).sort_values("seed")
+    pd.testing.assert_frame_equal(found[expected.columns].reset_index(drop=True), expected)
+    assert set(found["note"]) == {"mine"} and "error" not in found
+    assert experiments.outcomes(mine, "error")["last"].tolist() == pytest.approx(102 - expected["last"])
+    twice = experiments.outcomes(pd.concat([curves.assign(group=name) for name in "ab"]))
+    assert twice["group"].tolist() == list("aaabbb")
+
+
 def test_stored_predictions_give_the_stored_accuracies():
     run = SMALL.but(keep_predictions=True)
     curves, split = experiments.run(run), experiments.split_of(run)
     kept = experiments.arrays(curves["run"][0])
     for part, column in (("test", "test_accuracy"), ("validation", "noisy_validation_accuracy")):
         hits = kept[f"{part}_predictions"] == split.given[getattr(split, part)]
+        assert (kept[f"{part}_given"] == split.given[getattr(split, part)]).all()
+        assert (kept[f"{part}_clean"] == split.dataset.labels[getattr(split, part)]).all()
         np.testing.assert_allclose(100 * hits.mean(1), curves[column], rtol=1e-6)
 
 

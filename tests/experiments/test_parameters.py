@@ -61,3 +61,25 @@ def test_overrides_beat_the_chapter_and_a_dataset_slices_its_columns():
     assert [(run.dataset, run.rate) for run in chosen.columns(columns)] == [("mnist", 0.6)]
     moved = settings(dataset="cifar10", rates=0.1).columns(columns)
     assert [(run.dataset, run.rate) for run in moved] == [("cifar10", 0.1)]
+
+
+def typed(*cells):
+    namespace = {"In": ["", *cells]}
+    exec("\n".join(cells), namespace)
+    return experiments.settings(namespace)
+
+
+def test_a_line_needs_no_annotation():
+    cell = DECLARED.replace("epochs: int = None", "epochs = 3").replace('profile: str = "smoke"', 'profile = "smoke"')
+    found = typed(cell.replace("rates: list[float] = None", "rates = 0.2") + "mine = [1, 'a']")
+    assert (found.base.epochs, found.profile, found.rates, found.mine) == (3, "smoke", [0.2], [1, "a"])
+    assert typed(cell, "profile = 'laptop'").base == experiments.Run(epochs=3)
+    with pytest.raises(InputError, match="did you mean 'epochs'"):
+        typed(DECLARED + "epoch = 3")
+    with pytest.raises(InputError, match=r"add dataset=\[...\] to a grid"):
+        typed(DECLARED + "dataset = ['mnist', 'fashion']")
+
+
+def test_columns_that_differ_in_any_field_are_all_kept():
+    columns = experiments.grid(model=["mlp", "cnn"], rate=[0.2, 0.4])
+    assert [run.model for run in settings(rates=0.3).columns(columns)] == ["mlp", "cnn"]

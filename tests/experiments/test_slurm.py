@@ -15,7 +15,7 @@ from noisebound import InputError, experiments
 from noisebound.cli import main
 from noisebound.experiments import Run, grid
 from noisebound.experiments import slurm as executor
-from noisebound.experiments.execute import plan
+from noisebound.experiments.planning import Planner
 from noisebound.experiments.store import Store
 
 CONFIGURATION = """
@@ -134,7 +134,7 @@ def test_a_repeated_command_waits_for_the_task_already_queued(cluster, store):
     run = Run(subset=300, epochs=2)
     slurm("scontrol", "update", "PartitionName=main", "State=DOWN")  # jobs queue, and do not start
     with pytest.raises(KeyboardInterrupt):
-        next(executor.execute(plan(run, "cpu", "slurm"), Store(), interrupt))
+        next(executor.execute([Planner("cpu", "slurm").job(run)], Store(), interrupt))
     slurm("scontrol", "update", "PartitionName=main", "State=UP")
     assert len(experiments.run(run, "cpu", executor="slurm")) == 2
     assert len(list(store.glob("slurm/*_submitted.pkl"))) == 1

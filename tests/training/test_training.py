@@ -7,6 +7,7 @@ import torch
 from noisebound import InputError, experiments, losses, training
 from noisebound.experiments import Run, local
 from noisebound.experiments.planning import Planner
+from noisebound.training import precision_race
 from noisebound.training.metrics import calibration_error
 
 SMALL = Run(subset=300, epochs=2, batch_size=64, rate=0.4)
@@ -174,3 +175,17 @@ def test_a_missing_device_is_named(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(InputError, match="finds none here: use device 'cpu'"):
         training.choose_device("cuda")
+
+
+@pytest.mark.parametrize(("speed_up", "precision"), [(2.0, "bfloat16"), (1.02, "float32"), (0.6, "float32")])
+def test_a_cpu_with_bfloat16_races_it_once_and_remembers(monkeypatch, speed_up, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    for measured in (speed_up, 1 / speed_up):
+        monkeypatch.setattr(precision_race, "speed_up", lambda measured=measured: measured)
+        assert training.choose_device("cpu").precision == precision
+
+
+def test_the_race_leaves_the_threads_and_random_numbers_alone():
+    before = torch.get_num_threads(), torch.get_rng_state().tolist()
+    assert precision_race.speed_up() > 0
+    assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before

@@ -92,20 +92,17 @@ def load(path: Path) -> Any:
         return None
 
 
-def is_users(path: Path, notebook: Any) -> bool:
-    """Whether a file holds anything but what we wrote there, or would write now."""
-    if not path.exists():
-        return False
-    found = load(path)
-    ours = found and (found.metadata.get("noisebound", {}).get("generated"), _stamp(notebook.cells))
-    return not ours or _stamp(found.cells) not in ours
-
-
 def save(notebook: Any, path: Path) -> bool:
     """Write the notebook, unless that would overwrite a user's changes."""
-    if is_users(path, notebook):
-        print(f"{path} has been changed, so it is left as it is. Move it away to have it written afresh from nbsrc/.")
-        return False
+    found = load(path)
+    stamp = found and found.metadata.get("noisebound", {}).get("generated")
+    if path.exists() and not (found and _stamp(found.cells) in (stamp, _stamp(notebook.cells))):
+        aside = path.with_suffix(".ipynb.old")
+        if stamp or not found or aside.exists():
+            print(f"{path} has been changed, so it is left as it is. Move it away to have it written from nbsrc/.")
+            return False
+        path.rename(aside)  # the first release left no stamp to judge by
+        print(f"{path} may have been changed, so it is kept as {aside.name}.")
     write_whole(path, encode(notebook))
     return True
 

@@ -10,7 +10,8 @@ import pandas as pd
 
 from noisebound._checks import InputError, number
 from noisebound.experiments import Run, Settings, estimates, records
-from noisebound.experiments.execute import RECORDED, OutOfTime, Runner
+from noisebound.experiments.execute import OutOfTime, Runner
+from noisebound.experiments.results import RECORDED
 from noisebound.experiments.store import Record
 from noisebound.study import script
 

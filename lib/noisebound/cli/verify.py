@@ -20,20 +20,10 @@ class NothingToVerify(InputError):
     pass
 
 
-def _asked(path: Path, runner: Runner) -> dict[str, Run]:
-    """The runs that a recording's chapter asks for today, by description."""
-    header, runs = records.read(path)[0], []
-    for parameters in header["parameters"]:
-        given = {"profile": header["profile"], **parameters, "device": "cpu"}
-        settings, _ = script.declared(header["chapter"], given, lambda _, wanted: script.replayed(runner, wanted))
-        runs += settings.table + settings.others if settings else []
-    return {runner.planner.describe(run): run for run in runs}
-
-
 def checkable(paths: list[Path], seed: int, seconds: float) -> Iterator[tuple[str, Run, Record]]:
     """In random order, the recorded runs that still answer their chapter and whose data is at hand."""
     runner = Runner("cpu", recorded=records.by_description(paths))
-    asked = cache(lambda path: _asked(path, runner))
+    asked = cache(lambda path: script.asked(path, runner))
     found = [(path, record) for path in paths for record in records.read(path)[1] if "description" in record]
     random.Random(seed).shuffle(found)
     for path, record in found:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from noisebound.experiments.results import POLICIES
 from noisebound.experiments.store import Record
 
 
@@ -12,7 +13,7 @@ class Gaps(NamedTuple):
 
     first_loss: float  # in % of the training loss, or of 1 if that is smaller
     first_epoch: float  # in points of test accuracy, as are the others
-    curve: float  # the mean over epochs
+    curve: float  # the mean over epochs; the largest among the test and validation accuracies
     last_epoch: float
 
 
@@ -23,11 +24,12 @@ def gaps(recorded: Record, retrained: Record) -> Gaps:
     """Over the epochs before either diverged."""
 
     def both(metric: str) -> np.ndarray:
-        pairs = zip(recorded["metrics"][metric], retrained["metrics"][metric], strict=False)
+        pairs = zip(recorded["metrics"].get(metric, ()), retrained["metrics"].get(metric, ()), strict=False)
         return np.array([pair for pair in pairs if None not in pair] or [(0, 0)]).T
 
-    (loss, again), accuracy = both("train_loss")[:, 0], np.abs(np.subtract(*both("test_accuracy")))
-    return Gaps(100 * abs(loss - again) / max(abs(loss), 1), accuracy[0], accuracy.mean(), accuracy[-1])
+    test, *validation = (np.abs(np.subtract(*both(metric))) for metric in ("test_accuracy", *POLICIES.values()))
+    loss, again = both("train_loss")[:, 0]
+    return Gaps(100 * abs(loss - again) / max(abs(loss), 1), test[0], max(map(np.mean, (test, *validation))), test[-1])
 
 
 def faults(recorded: Record, retrained: Record) -> list[str]:

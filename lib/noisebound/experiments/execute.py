@@ -17,10 +17,8 @@ from noisebound.experiments.description import Run
 from noisebound.experiments.jobs import Job
 from noisebound.experiments.planning import Planner
 from noisebound.experiments.records import Recorded
-from noisebound.experiments.results import frame
+from noisebound.experiments.results import RECORDED, STORED, TRAINED, frame
 from noisebound.experiments.store import Record, Store
-
-RECORDED, STORED, TRAINED = "recorded", "trained earlier", "trained now"
 
 
 class OutOfTime(BaseException):

@@ -10,7 +10,7 @@ from noisebound.data import DATASETS
 from noisebound.experiments import execute, parameters, records
 from noisebound.experiments.description import Run, grid
 from noisebound.experiments.planning import EXECUTORS
-from noisebound.experiments.results import frame
+from noisebound.experiments.results import TRAINED, frame
 from noisebound.experiments.store import Record
 from noisebound.models import MODELS
 
@@ -41,6 +41,7 @@ class Settings:
         self.table: list[Run] = []
         self.others: list[Run] = []
         self.later: list[Run] = []
+        self.used: dict[str, None] = {}  # the keys returned so far
         usual = self.choose(smoke=2, laptop=3, full=3, thesis=thesis_seeds)
         self.seeds: list[int] = values.get("seeds") or list(range(usual))
         self.overrides = {name: values[name] for name in OVERRIDES if values.get(name) is not None}
@@ -88,8 +89,9 @@ class Settings:
     def records(self, runs: list[Run]) -> list[Record]:
         """A record for each run: from the store, else from the book's recordings, else from training."""
         found = self.sweep(self, runs) if self.sweep else self._runner().answers(runs)
-        self._trained |= {record["key"] for record in found if record["origin"] == execute.TRAINED}
-        return [record | {"origin": execute.TRAINED} if record["key"] in self._trained else record for record in found]
+        self.used |= dict.fromkeys(record["key"] for record in found)
+        self._trained |= {record["key"] for record in found if record["origin"] == TRAINED}
+        return [record | {"origin": TRAINED} if record["key"] in self._trained else record for record in found]
 
     def run(self, runs: Run | Iterable[Run]) -> pd.DataFrame:
         """`experiments.run` on the chosen device, except that a recording answers a run which the store lacks."""

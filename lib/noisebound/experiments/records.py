@@ -14,7 +14,7 @@ import pandas as pd
 
 from noisebound._checks import InputError, readable_format
 from noisebound._files import records_folder, write_export
-from noisebound.experiments.results import frame, machine
+from noisebound.experiments.results import RECORDED, frame
 from noisebound.experiments.store import Record, Store, is_whole
 
 FORMAT = 2
@@ -112,7 +112,8 @@ def recordings(folder: str | Path | None = None) -> dict[str, Recording]:
     for path in files(folder):
         header, records = read(path)
         about = {name: header[name] for name in ("chapter", "profile", "command", "overrides")}
-        found[path.stem] = Recording(**about, machines=sorted(set(map(machine, records))), curves=frame(records))
+        curves = frame([record | {"origin": RECORDED} for record in records], origins=True)
+        found[path.stem] = Recording(**about, machines=sorted(curves["machine"].unique()), curves=curves)
     return found
 
 

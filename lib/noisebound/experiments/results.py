@@ -12,6 +12,7 @@ from noisebound.experiments.planning import Planner
 from noisebound.experiments.store import Record, Store
 from noisebound.training import stopping_epoch
 
+RECORDED, STORED, TRAINED = "recorded", "trained earlier", "trained now"  # where a run came from
 POLICIES = {"nes": "noisy_validation_accuracy", "es": "clean_validation_accuracy"}
 METRICS = (
     "train_loss", "test_accuracy", "test_top5", "test_calibration_error", "train_fit_correct", "train_fit_wrong",
@@ -20,7 +21,7 @@ METRICS = (
 )  # fmt: skip
 
 
-def machine(record: Record) -> str:
+def _machine(record: Record) -> str:
     return "{hardware} in {precision}, torch {torch}".format(**record["provenance"])
 
 
@@ -31,7 +32,7 @@ def frame(records: list[Record], origins: bool = False) -> pd.DataFrame:
     )
     runs = runs.astype(dict.fromkeys(("realised_rate", "told_rate", "bound"), float))
     if origins:
-        runs = runs.assign(origin=[r["origin"] for r in records], machine=list(map(machine, records)))
+        runs = runs.assign(origin=[r["origin"] for r in records], machine=list(map(_machine, records)))
     lengths = [len(record["metrics"]["train_loss"]) for record in records]
     columns = {"epoch": np.concatenate([np.arange(1, length + 1) for length in lengths])}
     for name in dict.fromkeys([*(name for record in records for name in record["metrics"]), *POLICIES.values()]):

@@ -3,7 +3,20 @@
 from noisebound.study.chapter import Study
 from noisebound.study.claims import Quantity, Test, computed, every, sample
 from noisebound.study.protocols import Protocol
+from noisebound.study.replication import Replication, replications
 from noisebound.study.results import Results
 from noisebound.study.sources import protocol
 
-__all__ = ["Protocol", "Quantity", "Results", "Study", "Test", "computed", "every", "protocol", "sample"]
+__all__ = [
+    "Protocol",
+    "Quantity",
+    "Replication",
+    "Results",
+    "Study",
+    "Test",
+    "computed",
+    "every",
+    "protocol",
+    "replications",
+    "sample",
+]

@@ -16,7 +16,7 @@ from noisebound.study import drawing, layout, sources
 from noisebound.study.claims import Test
 from noisebound.study.layout import Fields
 from noisebound.study.protocols import Protocol
-from noisebound.study.results import Frames, Results, tabulated
+from noisebound.study.results import POLICIES, Frames, Results, tabulated
 
 OURS = Protocol(experiments.PROFILES["thesis"], columns=[], losses=["ce"], stand_ins=[{}], full=sources.ADAM)
 
@@ -137,7 +137,8 @@ class Study:
             cells = cells[layout.among(cells[field], wanted)]
         cells = report.with_setting(cells.drop_duplicates(["dataset", "noise", "rate", "loss", "policy", "mean"]), True)
         rows = layout.listed(rows)
-        cells = cells.iloc[cells.groupby(rows[0], sort=False).ngroup().argsort(kind="stable")]
+        order = cells["policy"].map({name: n for n, name in enumerate(POLICIES)}).to_numpy()
+        cells = cells.iloc[np.lexsort([order, cells.groupby(rows[0], sort=False).ngroup()])]
         shown = report.published_summary(cells, rows, "loss" if "setting" in rows else "setting")
         self.table(shown, f"**Published**: {caption}", name, best=best)
 

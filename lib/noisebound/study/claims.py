@@ -82,7 +82,11 @@ class Quantity:
         found = self.estimate
         if found.count < 2:
             return f", which needs more {self.unit} to settle"
-        spread = (found.high - found.mean) * math.sqrt(found.count) / stdtrit(found.count - 1, 0.975)
+        spread = (
+            max(found.high - found.mean, found.mean - found.low)
+            * math.sqrt(found.count)
+            / stdtrit(found.count - 1, 0.975)
+        )
         enough = (n for n in range(found.count + 1, MOST_SEEDS) if stdtrit(n - 1, 0.975) * spread < distance * n**0.5)
         if (needed := next(enough, None)) is None:
             return f", too close to the threshold for {MOST_SEEDS} {self.unit} to settle"

@@ -24,7 +24,8 @@ METRICS = {
     "train_fit_wrong": "wrong labels repeated (%)",
     "train_recovered": "wrong labels corrected (%)",
 }
-AXES = {"rate": "noise rate η", "told_rate": "assumed noise rate", "lr": "learning rate", **METRICS}
+NAMES = {"told_rate": "assumed rate", "lr": "learning rate"}
+AXES = {"rate": "noise rate η", **NAMES, **METRICS}
 
 
 def listed(fields: Fields | None) -> list[str]:
@@ -63,11 +64,14 @@ def word(field: str, value: Any) -> str:
         return f"default {field.replace('_', ' ')}"
     if field in ("loss", "dataset", "model", "policy"):
         return report.label(value)
+    if field == "epochs":
+        return f"{value} epochs"
     if field == "rate":
         return f"{100 * value:.4g}%"
     if isinstance(value, str):
         return NOISES.get(value, value) if field.endswith("noise") else value
-    return f"{field.replace('_', ' ')} {value if isinstance(value, bool | np.bool_) else format(value, 'g')}"
+    name = NAMES.get(field, field.replace("_", " "))
+    return f"{name} {value if isinstance(value, bool | np.bool_) else format(value, 'g')}"
 
 
 def heading(frame: pd.DataFrame, fields: Sequence[str]) -> list[str]:
@@ -87,7 +91,7 @@ def scope(runs: pd.DataFrame, compared: str | None = None) -> str:
     ):
         names = [report.escape(word(field, value)) for value in runs[field].unique()]
         if field != compared and not (field == "setting" and compared in ("dataset", "noise", "rate")):
-            if len(names) > 2 or (len(names) == 2 and not one):
+            if len(names) > 2 or (len(names) == 2 and (not one or "," in names[0])):
                 parts.append(f"averaged over {len(names)} {many}")
             elif names and one:
                 parts.append(one.format(" and ".join(names)))

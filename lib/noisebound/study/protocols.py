@@ -20,6 +20,7 @@ class Protocol:
     losses: Sequence[str]
     stand_ins: Sequence[Changes]  # the columns of `laptop` and `smoke`
     tables: Sequence[str] = ()  # where its results are published
+    chapter: str = ""  # the one that runs it
     unstated: Sequence[str] = ()  # fields that the source leaves open, so that any value meets the protocol
     on_request: Sequence[Changes] = ()  # columns that are run only when their dataset is named
     readings: Sequence[Changes] = ()  # columns that `full` adds, where the source can be read in two ways

@@ -1,6 +1,7 @@
 """Finished runs, to be queried: select, pair, tabulate, plot. Numbers stay numbers until they are drawn."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -133,6 +134,21 @@ class Results:
         by_seed = self.pairs(field, first, second).groupby("seed")["difference"].mean(skipna=False)
         names = (report.escape(layout.word(field, value)) for value in (first, second))
         return sample(f"{' minus '.join(names)}, in {both._measured()}{layout.scope(both.runs, field)},", by_seed)
+
+    def ahead(self, field: str, first: Any, second: Any) -> Quantity:
+        """The percentage of pairs in which `first` is ahead of `second`, with its interval over seeds."""
+        pairs = self.pairs(field, first, second).dropna(subset="difference")
+        found = report.estimate(100 * (pairs["difference"] > 0).groupby(pairs["seed"]).mean())
+        names = (report.escape(layout.word(field, value)) for value in (first, second))
+        what = "the percentage of pairs of runs in which {} is ahead of {}".format(*names)
+        return Quantity(what, replace(found, low=max(found.low, 0), high=min(found.high, 100)), ".0f")
+
+    def forms(self) -> "Results":
+        """With "ce+b" as the `loss` "ce" in the `form` "bounded", and any other loss "unbounded"."""
+        return self.assign(
+            form=lambda runs: np.where(runs["loss"].str.endswith("+b"), "bounded", "unbounded"),
+            loss=lambda runs: runs["loss"].str.removesuffix("+b"),
+        )
 
     def _measured(self) -> str:
         policies = self.runs["policy"].unique()

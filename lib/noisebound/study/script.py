@@ -6,13 +6,14 @@ import linecache
 import re
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout, suppress
+from pathlib import Path
 from typing import Any
 
 import matplotlib
 
 from noisebound._checks import one_of
 from noisebound._files import book_folder
-from noisebound.experiments import Run, Settings
+from noisebound.experiments import Run, Settings, records
 from noisebound.experiments.execute import Runner
 from noisebound.experiments.parameters import INJECTED
 from noisebound.experiments.store import Record
@@ -82,3 +83,13 @@ def declared(
                 break
         return _settings(namespace), True
     return _settings(namespace), table
+
+
+def asked(recording: Path, runner: Runner) -> dict[str, Run]:
+    """The runs that a recording's chapter asks for today, by description. Nothing is trained."""
+    header, runs = records.read(recording)[0], []
+    for parameters in header["parameters"]:
+        given = {"profile": header["profile"], **parameters, "device": "cpu"}
+        settings, _ = declared(header["chapter"], given, lambda _, wanted: replayed(runner, wanted))
+        runs += settings.table + settings.others if settings else []
+    return {runner.planner.describe(run): run for run in runs}

@@ -1,0 +1,82 @@
+"""Recorded runs, matched with the cells of a source's tables."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from noisebound import experiments, report
+from noisebound.study import layout, sources, tables
+from noisebound.study.protocols import Protocol
+from noisebound.study.results import Results
+
+CELL = [
+    "dataset",
+    "noise",
+    "rate",
+    "loss",
+    "classes",
+    "validation",
+    "test",
+    "drop_wrong",
+    "assumed_noise",
+    "assumed_rate",
+]
+SCALE = ["model", "epochs", "lr", "batch_size", "subset", "optimiser"]  # in which a run may depart from its cell
+
+
+class Replication(NamedTuple):
+    """Runs of one protocol on one network. `departures` is empty if they meet all that the source states."""
+
+    departures: str
+    results: Results
+    tables: tuple[str, ...]
+
+    def cells(self) -> pd.DataFrame:
+        """One row a published cell that was run: `ours`, our mean over seeds, and `published`."""
+        parts = [
+            tables.matched(self.results.measure(metric).policies().runs, self.tables, metric).assign(metric=metric)
+            for metric in ("test_accuracy", "test_top5")
+        ]
+        by_cell = pd.concat(parts).groupby(["table", "setting", *tables.CELL, "metric"], sort=False)
+        return by_cell.agg(ours=("value", "mean"), sd=("value", "std"), published=("mean", "first")).reset_index()
+
+
+def _names(runs: pd.DataFrame) -> list[str]:
+    """One text a run, the same for all runs of a cell."""
+    return layout.heading(runs.assign(noise=runs["noise"].map(repr), rate=runs["rate"].astype(float)), CELL)
+
+
+def _stated(protocol: Protocol) -> pd.DataFrame:
+    """The source's own run for each cell."""
+    columns = [protocol.at("thesis", **c) for c in (*protocol.columns, *protocol.on_request, *protocol.readings)]
+    runs = pd.DataFrame(
+        protocol.settle(run, True).labels() for run in experiments.grid(columns, loss=list(protocol.losses))
+    )
+    return runs.set_index(pd.Index(_names(runs)))
+
+
+def replications(name: str, folder: str | Path | None = None, seeds: list[int] | None = None) -> list[Replication]:
+    """What is recorded of a protocol, the most faithful first. Each keeps only the seeds that are complete."""
+    protocol, found = sources.protocol(name), []
+    its_own = (r for r in experiments.recordings(folder).values() if r.chapter == protocol.chapter)
+    recorded = [r.curves for r in its_own if r.profile in ("full", "thesis")]
+    stated, results = (
+        _stated(protocol),
+        Results.of(pd.concat(recorded, ignore_index=True) if recorded else pd.DataFrame()),
+    )
+    results = results.assign(cell=_names).where(cell=lambda cell: cell.isin(stated.index))
+    if not len(results := results.where(seed=seeds) if seeds else results):
+        return []
+    ours = results.runs
+    theirs = stated.loc[ours["cell"]].reset_index(drop=True)
+    words = pd.DataFrame({field: layout.heading(ours, [field]) for field in SCALE if field not in protocol.unstated})
+    differs = words != pd.DataFrame({field: layout.heading(theirs, [field]) for field in words})
+    results = results.assign(departures=[", ".join(row.dropna()) for _, row in words.where(differs).iterrows()])
+    for (departures, _), runs in results.runs.groupby(["departures", "model"], sort=False):
+        runs = runs.drop_duplicates(["cell", "seed"])
+        sizes = runs.groupby("seed")["cell"].transform("size")
+        kept = results.where(id=list(runs["id"][sizes == sizes.max()]))
+        kept = kept.assign(setting=lambda runs: report.with_setting(runs, dataset=True)["setting"])
+        found.append(Replication(departures, kept, tuple(protocol.tables)))
+    return sorted(found, key=lambda each: (each.departures.count(",") + bool(each.departures), -len(each.results)))

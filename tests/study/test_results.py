@@ -1,0 +1,176 @@
+import builtins
+import json
+import re
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pages
+import pandas as pd
+import pytest
+from scipy import stats
+
+from noisebound import InputError, report
+from noisebound.experiments import Run
+from noisebound.study import Results, Study, computed, every, protocol, replications, sample
+
+
+def made(*runs):
+    """Results from (fields, last accuracy) pairs. The first of the two epochs scores 50, and NES keeps it."""
+    rows = [
+        Run(epochs=2, rate=0.4).but(**fields).labels()
+        | {"run": str(number), "diverged": np.isnan(last), "epoch": epoch, "test_accuracy": accuracy}
+        | {"train_loss": 1 / epoch, "noisy_validation_accuracy": -epoch, "clean_validation_accuracy": epoch}
+        for number, (fields, last) in enumerate(runs)
+        for epoch, accuracy in ((1, 50.0), (2, last))
+    ]
+    return Results.of(pd.DataFrame(rows))
+
+
+def seeds(values, **fields):
+    return [(fields | {"seed": seed}, value) for seed, value in enumerate(values)]
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    outputs = []
+    monkeypatch.setattr(builtins, "display", outputs.append, raising=False)
+    return outputs
+
+
+def study(profile="laptop", name="5.2", **values):
+    cell = "".join(f"{key} = {value!r}\n" for key, value in ({"profile": profile, "device": "cpu"} | values).items())
+    exec(cell, namespace := {"In": [cell]})
+    return Study(namespace, name)
+
+
+def test_pairs_share_a_seed_whatever_their_order_and_their_own_settings():
+    results = made(*seeds([60, 70, 80]), *seeds([62, 73, 84], loss="mae", lr=0.1)[::-1])
+    gain = results.paired("loss", "mae", "ce")
+    low, high = stats.ttest_rel([62, 73, 84], [60, 70, 80]).confidence_interval()
+    assert (gain.mean, gain.estimate.low, gain.estimate.high) == pytest.approx((3, low, high))
+    rule = "MAE minus CE, in clean test accuracy (%) at the last epoch, under symmetric 40%, is above 0"
+    assert (gain.above(0).rule, gain.above(0).holds, gain.below(0).holds) == (rule, True, False)
+    assert [gain.within(margin).holds for margin in (0.4, 3, 6)] == [False, None, True]
+
+
+def test_settings_are_averaged_within_a_seed_and_a_diverged_seed_is_left_out():
+    results = made(
+        *seeds([60, 60, 60]), *seeds([61, 62, 63], loss="bce"),
+        *seeds([40, 40, 40], rate=0.6), *seeds([43, 44, np.nan], loss="bce", rate=0.6),
+    )  # fmt: skip
+    gain = results.paired("loss", "bce", "ce")
+    assert gain.mean == 2.5 and "1 of 3 left out as diverged" in str(gain)
+    assert results.where(loss="ce").paired("rate", 0.4, 0.6).mean == 20
+    assert results.measure(policy="nes").paired("loss", "bce", "ce").estimate.count == 3
+
+
+def test_policies_and_metrics_are_read_off_each_run():
+    results = made(*seeds([60, 70]))
+    assert results.policies().mean("policy").to_dict() == {"nes": 50, "es": 65, "last": 65}
+    assert results.policies().paired("policy", "last", "nes").mean == 15
+    assert [results.measure("train_loss", policy).mean() for policy in ("nes", "last")] == [1, 0.5]
+
+
+def test_a_field_that_no_query_names_is_never_mixed(shown):
+    results = made(*seeds([60, 62]), *seeds([80, 82], model="cnn"), *seeds([61, 63], loss="gce"))
+    results.table("Mine.")
+    assert "| loss | symmetric 40%, MLP | symmetric 40%, small CNN |" in shown[0].markdown
+    assert "| GCE | 62.0 ± 1.4 | not run |" in shown[0].markdown.replace("\u00a0", " ")
+    assert results.paired("loss", "gce", "ce").mean == 1
+    (axes,) = results.plot()
+    assert [ax.get_title() for ax in axes] == ["MLP", "small CNN"]
+    assert [line.get_ydata()[-1] for ax in axes for line in ax.lines] == [61, 62, 81]
+    plt.close()
+
+
+def test_published_cells_get_columns_of_their_own(shown):
+    made(*seeds([90, 92], dataset="mnist"), *seeds([1, 2], dataset="mnist", rate=0.1)).table("Mine.", beside="5.2")
+    heading, _, row = shown[0].markdown.replace("\u00a0", " ").splitlines()[2:]
+    assert heading == "| loss | symmetric 40%: ours | symmetric 40%: published | symmetric 10%: ours |"
+    assert row == "| CE | 91.0 ± 1.4 | 80.8 ± 2.31 | 1.5 ± 0.7 |"
+
+
+def test_the_best_of_each_group_is_chosen_for_each_seed():
+    results = made(*seeds([60, 70], lr=0.1), *seeds([65, 65], lr=0.2))
+    assert results.best("value").runs.set_index("seed")["lr"].to_dict() == {0: 0.2, 1: 0.1}
+
+
+def test_what_was_left_out_says_not_run_and_smoke_gives_no_verdict(shown):
+    results = made(*seeds([60, 70]))
+    for chapter in (study(), study("smoke")):
+        chapter.claim("Absent.", results.paired("loss", "gce", "ce").above(0), "§1", "tab-x")
+        chapter.claim("Sure.", results.estimate().above(0), evidence="tab-x", kind="ours")
+        chapter.verdicts()
+    assert [v["outcome"] for v in shown[0].details["verdicts"]] == ["not run", "holds"]
+    assert shown[0].markdown.count("(#tab-x)") == 1 and "no verdicts" in shown[1].markdown and not shown[1].details
+    nothing = results.where(loss="gce")
+    nothing.table("A table.")
+    nothing.plot()
+    nothing.figure("A figure.", "")
+    assert all("Not run" in output.markdown for output in shown[2:]) and len(shown) == 4
+    with pytest.raises(InputError, match="source="):
+        study().claim("Whose?", every("so", [True]))
+
+
+def test_an_inconclusive_test_says_how_many_seeds_would_settle_it():
+    test = sample("the gain", [0, 1, 2]).above(0)
+    assert test.holds is None and "about 7 seeds" in test.measured
+    assert stats.t.ppf(0.975, 6) / 7**0.5 < 1 < stats.t.ppf(0.975, 5) / 6**0.5
+
+
+def test_computed_tests_are_never_inconclusive():
+    assert [computed("x", value).above(0).holds for value in (-1, 0, 1)] == [False, False, True]
+    assert not computed("x", np.nan).above(0).ran and not every("x", []).ran
+    assert (every("x", [True, False]) & computed("y", 1).above(0)).holds is False
+
+
+def test_one_rule_decides_rounding_and_ties():
+    assert [report.number(x, "+.1f") for x in (-0.04, 0.04, -0.06, 12)] == ["0.0", "0.0", "−0.1", "+12.0"]
+    assert report.tally([81.64, 2, 1, np.nan], [81.56, 1, 2, 1]) == "higher in 1, tied in 1 and lower in 1 of 3"
+
+
+def test_each_profile_is_a_function_of_the_protocol():
+    thesis, full = (protocol("5.2").table(name) for name in ("thesis", "full"))
+    assert full == [run.but(model="mlp") for run in thesis if run.dataset in ("mnist", "fashion")] and len(full) == 4
+    assert protocol("6.1").at("laptop", dataset="cifar10", rate=0.2) == Run(rate=0.2)
+
+
+def test_parameters_beat_the_protocol_and_an_axis_beats_both():
+    assert {run.lr for run in study("full").grid(loss="mae")} == {1e-3}
+    assert {run.lr for run in study("full", lr=0.5).grid(loss="mae")} == {0.5}
+    assert {run.model for run in study(model="cnn").grid(model=["mlp", "cnn"])} == {"mlp", "cnn"}
+    assert {run.milestones for run in study(name="supp2", epochs=8).grid()} == {(4, 6)}
+
+
+def test_the_share_of_pairs_ahead_stays_between_0_and_100():
+    results = made(*seeds([1, 1, 1]), *seeds([2, 2, 1], loss="ce+b"))
+    found = results.forms().ahead("form", "bounded", "unbounded").estimate
+    assert (found.mean, found.low, found.high) == (pytest.approx(200 / 3), 0, 100)
+
+
+def test_the_manuals_chapter_runs(root, monkeypatch):
+    monkeypatch.setenv("NOISEBOUND_WORKERS", "1")
+    (text,) = re.findall(r"(?s)```python\n(.*?)```", (root / "docs" / "book.md").read_text("utf-8"))
+    page = pages.run(text)[1]
+    assert "| CE+B |" in page and "Accuracy by epoch. Ours: mnist5k" in page and "The bound is worth 0.0 (a tie in every seed)" in page  # two epochs never reach it
+
+
+def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):
+    cell = protocol("A.1").table("full")[0]
+
+    def line(run):
+        metrics = dict.fromkeys(
+            ("train_loss", "test_accuracy", "test_top5", "test_calibration_error"), [70] * run.epochs
+        )
+        facts = dict.fromkeys(("realised_rate", "told_rate", "bound"))
+        made = dict.fromkeys(("torch", "hardware", "precision", "seconds"), 1)
+        record = {"run": run.labels() | facts, "provenance": made, "diverged": False, "metrics": metrics, "arrays": {}}
+        return record | {"key": repr(run)}
+
+    runs = [cell.but(epochs=2), cell, cell.but(loss="fce"), cell.but(seed=1), cell.but(assumed_rate=0.1)]
+    header = {"format": 1, "chapter": "forward_vs_backward", "profile": "full", "command": "", "overrides": {}}
+    (tmp_path / "mine.jsonl").write_text("\n".join(map(json.dumps, [header, *map(line, runs)])))
+    exact, short = replications("A.1", tmp_path)
+    assert (exact.departures, short.departures) == ("", "2 epochs") and replications("6.1", tmp_path) == []
+    assert exact.cells()[["loss", "ours", "published"]].values.tolist() == [["ce", 70, 70.07], ["fce", 70, 93.78]]
+    assert set(exact.results.runs["seed"]) == {0}
