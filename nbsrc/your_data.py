@@ -34,7 +34,7 @@ seeds: list[int] = None  # one seed, for the folds and the initial weights
 profile: str = "laptop"  # smoke shrinks the demonstration
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 
-# %% tags=["hide-input"]
+# %% tags=["runs", "remove-input"]
 import tempfile
 import textwrap
 import warnings
@@ -46,43 +46,47 @@ from sklearn.metrics import average_precision_score
 
 import noisebound as nb
 from noisebound import report
+from noisebound.study import Study
 
-settings = nb.experiments.settings(globals())
-if seeds is not None and len(settings.seeds) > 1:
+study = Study(globals())
+if seeds is not None and len(study.seeds) > 1:
     raise nb.InputError("this page fits one model: give one seed, as in -p seeds 1")
-if not 1 <= settings.top <= 200:
-    raise nb.InputError(f"top must be from 1 to 200, not {settings.top}")
+if not 1 <= study.top <= 200:
+    raise nb.InputError(f"top must be from 1 to 200, not {study.top}")
 names = ["backbone", "weights", "side", "losses"]
 names += ["label_column", "path_column", "merge_labels"]
-options = {name: value for name in names if (value := vars(settings)[name]) is not None}
-options |= {"device": settings.device, "seed": settings.seeds[0]}
+options = {
+    name: value for name in names if (value := vars(study.settings)[name]) is not None
+}
+options |= {"device": study.device, "seed": study.seeds[0]}
 
-demonstrating = settings.data is None
-source, folder = settings.data, settings.out or "fitted"
+# %% tags=["remove-input"]
+demonstrating = study.data is None
+source, folder = study.data, study.out or "fitted"
 if demonstrating:
-    digits = nb.data.load("mnist5k").cut(size=settings.choose(laptop=5000, smoke=200))
+    digits = nb.data.load("mnist5k").cut(size=study.choose(laptop=5000, smoke=200))
     T = nb.noise.transition("symmetric", 0.3, 10)
     noisy = nb.noise.corrupt(digits.labels, T, options["seed"])
     rows = nb.data.split(digits, noisy, validation=0, seed=options["seed"])
     source = digits.inputs[rows.train], rows.given[rows.train]
     scratch = tempfile.TemporaryDirectory()
-    folder = settings.out or scratch.name
+    folder = study.out or scratch.name
     if "backbone" not in options:
-        options = {"backbone": "grey_pixels", "side": 28} | options
-report.use_style()
-shown = {"profile": settings.profile, "data": settings.data or "corrupted mnist5k"}
+        options = {"backbone": "grey_pixels", "side": 14} | options
+shown = {"profile": study.profile, "data": study.data or "corrupted mnist5k"}
 report.settings(shown | options)
 
 # %% [markdown]
 # ## One call
 #
-# `fit` turns each image into features with a frozen, pretrained network (for the digits, just their pixels), and
+# `fit` turns each image into features with a frozen, pretrained network (for the digits, their pixels, shrunk), and
 # divides the items into five folds. Then it takes three steps, training a small network on the features in each.
 #
 # 1. **Estimate the noise.** Cross-entropy gives each item a forecast from a network that never saw its label.
 #    cleanlab's *confident joint* counts the items that are forecast firmly as one class and labelled as another.
 # 2. **Choose a loss.** Each candidate gets the [noise-bound](risk_bounding.ipynb) for the estimated rate, and the one
-#    with the best accuracy on a fold of *noisy* labels wins.
+#    with the best accuracy on a fold of *noisy* labels wins. By default they are cross-entropy (CE) and its
+#    symmetric (SCE) and generalised (GCE) relatives.
 # 3. **Train.** The winner trains once for each fold, which serves for [Noisy Early Stopping](early_stopping.ipynb).
 #    The model averages these five networks, and each label is judged by the one that did not train on it.
 
@@ -92,18 +96,17 @@ with warnings.catch_warnings(action="ignore", category=UserWarning):  # shown be
 
 # %% tags=["remove-input"]
 classes, count = [str(name) for name in result.model.classes], len(result.suspects)
-report.show(
-    report.say(f"""
+study.say(f"""
     Of {count:,} items in {len(classes)} classes, **about {result.noise_rate:.1%} have a wrong label**.
     The chosen loss is {report.escape(report.label(result.loss))}. Its cross-validated forecasts agree with
     {result.noisy_accuracy:.1f}% of the given labels; wrong labels count against that figure, so it is not the accuracy
     on right ones.
-    """),
-    *(report.say(f"**Warning.** {report.escape(text)}") for text in result.warnings),
-)
+""")
+for warning in result.warnings:
+    study.say(f"**Warning.** {report.escape(warning)}")
 if len(result.skipped):
     caption = f"Items left out: the first of {len(result.skipped):,}, which `skipped.csv` lists in full."
-    report.show(report.table(result.skipped.head(20), caption))
+    study.table(result.skipped.head(20), caption)
 
 # %% [markdown]
 # ## The noise
@@ -132,16 +135,15 @@ for (i, j), share in np.ndenumerate(result.transition if len(classes) <= 12 else
 ax.set(xlabel="class", ylabel="given label")
 ax.grid(False)
 fig.colorbar(picture, label="share of the class (%)")
-report.figure(
-    fig,
+study.figure(
     "The estimated transition matrix. Each column sums to 100%.",
     alt="A heat map of how often each class is estimated to be given each label.",
 )
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 trials = result.trials.assign(loss=result.trials["loss"].map(report.label))
 trials.columns = ["loss", "noisy validation accuracy (%)", "epoch kept"]
-report.table(trials, "The losses tried on one fold. A tie goes to the first.", digits=1)
+study.table(trials, "The losses tried on one fold. A tie goes to the first.", digits=1)
 
 # %% [markdown]
 # ## The suspects
@@ -151,8 +153,8 @@ report.table(trials, "The losses tried on one fold. A tie goes to the first.", d
 # high too, so look before you relabel.
 
 # %% tags=["hide-input"]
-first = result.suspects.head(settings.top)
-if pictures := result.pictures(settings.top):
+first = result.suspects.head(study.top)
+if pictures := result.pictures(study.top):
     lines = -(-len(pictures) // 6)
     fig, axes = plt.subplots(lines, 6, figsize=(7.5, 1.45 * lines))
     for ax in axes.flat:
@@ -162,9 +164,9 @@ if pictures := result.pictures(settings.top):
         title = f"given {short(row.given_label, 12)}\nseems {short(row.suggested_label, 12)}"
         ax.set_title(title, size=8)
     alt = "A grid of the most suspect images, each with its given and its suggested label."
-    report.show(report.figure(fig, "The most suspect items, row by row.", alt=alt))
+    study.figure("The most suspect items, row by row.", alt=alt)
 caption = f"The head of `suspects.csv`, which ranks all {count:,} items."
-report.show(report.table(first.head(10) if demonstrating else first, caption))
+study.table(first.head(10) if demonstrating else first, caption)
 
 # %% [markdown]
 # ## The model
@@ -190,13 +192,9 @@ if demonstrating:
         "average precision of the ranking": f"{precision:.3f}",
         f"accuracy on {len(rows.test)} unseen digits with clean labels": f"{accuracy:.1%}",
     }
-    report.show(
-        report.say("""Here we corrupted the labels ourselves, so we can mark the result. Symmetric noise is the easy
-        case: [people's mistakes](human_noise.ipynb) fall on the hard images, and are harder to find."""),
-        report.table(
-            pd.Series(found, name="value").rename_axis("measure").to_frame(),
-            f"Ours: {count:,} digits of mnist5k, one seed. `fit` saw none of the clean labels.",
-        ),
-    )
+    study.say("""Here we corrupted the labels ourselves, so we can mark the result. Symmetric noise is the easy
+        case: [people's mistakes](human_noise.ipynb) fall on the hard images, and are harder to find.""")
+    caption = f"Ours: {count:,} digits of mnist5k, one seed. `fit` saw none of the clean labels."
+    study.table(pd.DataFrame({"value": found}).rename_axis("measure"), caption)
 else:
-    report.show(report.say(f"This run's folder is {report.escape(folder)}."))
+    study.say(f"This run's folder is {report.escape(folder)}.")

@@ -4,7 +4,10 @@ import pickle
 import struct
 
 import numpy as np
+import torch
 from PIL import Image
+
+from noisebound.data import human
 
 TRAIN, TEST = [0, 1, 2] * 4, [2, 1, 0] * 2
 
@@ -79,3 +82,16 @@ def everything(root, count=200):
     (folder / "batches.meta").write_bytes(pickle.dumps({"label_names": list(range(10))}))
     for name in (*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"):
         (folder / name).write_bytes(pickle.dumps({"data": colour, "labels": (labels % 10).tolist()}))
+
+
+def people(root):
+    """CIFAR-10N and CIFAR-10H for `everything`. In each set, the first so many labels move on by one class."""
+    clean = np.arange(1000) % 10
+    keys = ["clean_label", "aggre_label", "random_label1", "random_label2", "random_label3", "worse_label"]
+    moved = zip(keys, [0, 100, 200, 300, 400, 450], strict=True)
+    torch.save({key: (clean + (np.arange(1000) < count)) % 10 for key, count in moved}, root / human.LABELS)
+    votes = 50 * np.eye(10, dtype=int)[clean[:200]]
+    votes[3, [3, 5]] = 30, 20  # a cat that some call a dog
+    votes[2, [2, 0]] = 30, 20  # a bird that some call an aeroplane
+    votes[6, [6, 7]] = 25, 25
+    np.save(root / human.VOTES, votes)

@@ -6,61 +6,45 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pages
 import pytest
 import torch
+import trees
 
-from noisebound import InputError, data, experiments, losses, noise, report
-from noisebound.cli import main, sweep
+from noisebound import InputError, data, experiments, losses, noise
+from noisebound.cli import main
 from noisebound.data import human
 from noisebound.experiments import Run
 from noisebound.experiments.planning import Planner
+from noisebound.study import script
 
 LABELS = np.arange(1200) % 10  # as in trees.everything: 1,000 to train on and 200 to test on
 PHOTOS = data.Dataset("cifar10", np.arange(1200.0)[:, None], LABELS, "abcdefghij", 200)  # an input is its row number
-
-
-def people(root):
-    """Both files in their publishers' layouts. In each set, the first so many labels move on by one class."""
-    clean = LABELS[:1000]
-    keys = ["clean_label", "aggre_label", "random_label1", "random_label2", "random_label3", "worse_label"]
-    moved = zip(keys, [0, 100, 200, 300, 400, 450], strict=True)
-    torch.save({key: (clean + (np.arange(1000) < count)) % 10 for key, count in moved}, root / human.LABELS)
-    votes = 50 * np.eye(10, dtype=int)[LABELS[1000:]]
-    votes[3, [3, 5]] = 30, 20  # a cat that some call a dog
-    votes[2, [2, 0]] = 30, 20  # a bird that some call an aeroplane
-    votes[6, [6, 7]] = 25, 25
-    np.save(root / human.VOTES, votes)
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("NOISEBOUND_DATA", str(tmp_path))
     monkeypatch.setenv("NOISEBOUND_WORKERS", "1")
-    people(tmp_path)
+    trees.people(tmp_path)
     return tmp_path
 
 
 @pytest.fixture
 def page(monkeypatch, root):
-    """Run the chapter, and return its settings and all that it says."""
+    """Run the chapter, and return its study and all that it says."""
     monkeypatch.chdir(root)
-    made, output = [], report.output.Output
-    original = output.__init__
-
-    def keeping(self, *arguments, **keywords):
-        original(self, *arguments, **keywords)
-        made.append(self.details["caption"] if self.png else self.markdown)
-
-    monkeypatch.setattr(output, "__init__", keeping)
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda self, buffer, **_: buffer.write(b"picture"))
 
     def run(**parameters):
-        made.clear()
-        steps = sweep.cells("human_noise", parameters)
-        *_, settings = steps
-        return settings, "\n".join(made)
+        namespace, text = pages.run(script.source("human_noise"), **parameters)
+        return namespace["study"], text
 
     return run
+
+
+@pytest.fixture
+def no_loading(monkeypatch):
+    monkeypatch.setattr(data, "load", lambda name: pytest.fail(f"it would have downloaded or extracted {name}"))
 
 
 def test_the_sets_are_read_by_name_and_their_matrix_has_clean_classes_in_columns(folder):
@@ -160,7 +144,7 @@ def test_what_cannot_go_with_peoples_labels_is_refused(folder, fields, message):
 def test_measurements_come_back_and_bad_files_are_refused(tmp_path):
     experiments.export_measurements({"rates": {"a": 0.1}}, path := tmp_path / "mine.json")
     assert experiments.measurements("mine", tmp_path) == {"rates": {"a": 0.1}}
-    for content, message in (('{"format": 2}', "upgrade noisebound"), ('{"form', "export it again"), ("[]", "again")):
+    for content, message in (('{"format": 3}', "upgrade noisebound"), ('{"form', "export it again"), ("[]", "again")):
         path.write_text(content)
         with pytest.raises(InputError, match=message):
             experiments.measurements("mine", tmp_path)
@@ -168,37 +152,53 @@ def test_measurements_come_back_and_bad_files_are_refused(tmp_path):
         experiments.export_measurements({}, tmp_path / "runs.jsonl")
 
 
-def test_without_the_data_the_chapter_shows_its_records_and_says_so(folder, page, monkeypatch, store, capsys):
-    monkeypatch.setattr(data, "load", lambda name: pytest.fail("it would have downloaded CIFAR-10"))
-    assert main(["sweep", "human_noise", "--profile", "thesis"]) == 2
+@pytest.mark.slow
+@pytest.mark.parametrize("parameters", [{}, {"profile": "smoke", "noises": "human_worst", "losses": "ce,fce"}])
+def test_without_the_data_the_chapter_shows_its_records_and_says_so(folder, page, no_loading, store, parameters):
+    _, text = page(**parameters)
+    assert "read from the book's records" in text and "cifar-10-batches-py" in text and "| worst | people |" in text
+    assert ("*Measured:*" in text) == (not parameters) and "trained now" not in text and not store.exists()
+
+
+def test_without_the_data_full_asks_for_the_runs_of_laptop(folder, no_loading):
+    def asked(profile):
+        settings, _ = script.declared("human_noise", {"profile": profile})
+        return list(map(Planner("cpu").describe, settings.table + settings.others))
+
+    assert asked("full") == asked("laptop") and len(asked("full")) == 93
+
+
+@pytest.mark.parametrize("parameters", [{"epochs": 3}, {"profile": "thesis"}, {"retrain": True}, {"recorded": False}])
+def test_without_the_data_other_runs_are_refused_and_nothing_is_downloaded(folder, page, no_loading, parameters):
+    with pytest.raises(InputError, match=r"put cifar-10-batches-py \(from www.cs.toronto.edu"):
+        page(**parameters)
+
+
+@pytest.mark.parametrize("profile", ["laptop", "thesis"])
+def test_without_the_data_a_sweep_is_refused(folder, no_loading, capsys, profile):
+    assert main(["sweep", "human_noise", "--profile", profile]) == 2
     assert "cifar-10-batches-py (from www.cs.toronto.edu" in capsys.readouterr().err
-    settings = experiments.settings  # as under papermill, where nothing marks a sweep
-    monkeypatch.setattr(experiments, "settings", lambda names: settings(unswept(names)))
-    _, text = page(epochs=3, profile="thesis")
-    assert "made from the book's records" in text and "had no effect:** profile, epochs." in text
-    assert "worst, people" in text and "*Measured:*" in text and not store.exists()
-    captions = [line for line in text.splitlines() if "Ours:" in line]
-    assert len(captions) == 5 and all("not comparable with published" in line for line in captions)
-    with pytest.raises(InputError, match="this needs cifar-10-batches-py"):
-        page(recorded=False)
 
 
-def unswept(names):
-    return {name: value for name, value in names.items() if name != "__sweep__"}
-
-
+@pytest.mark.slow
 def test_with_the_data_the_laptop_profile_measures_and_trains_on_features(folder, page, monkeypatch):
     (folder / "cifar-10-batches-py").mkdir()
-    monkeypatch.setattr(data, "load", lambda name: PHOTOS)
-    features = replace(PHOTOS, name="cifar10_features", inputs=np.eye(10)[LABELS])
-    monkeypatch.setattr(data, "features", lambda dataset, device: features)
-    with pytest.raises(InputError, match="noises takes human_aggregate"):
-        page(noises="symmetric")
+    (folder / "cifar-10-batches-py" / "batches.meta").touch()
+    datasets = {"cifar10": replace(PHOTOS, inputs=np.zeros((1200, 3, 8, 8), np.uint8))}
+    monkeypatch.setattr(data, "load", lambda name: datasets[name])
+    for bad, message in [
+        ({"noises": "symmetric"}, "noises takes human_aggregate"),
+        ({"losses": "cee"}, "did you mean"),  # before the features are extracted
+        ({"recorded": True, "epochs": 3}, "not recorded: to train them, leave `recorded` out"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            page(**bad)
+    datasets["cifar10_features"] = replace(PHOTOS, name="cifar10_features", inputs=np.eye(10)[LABELS])
     saved = folder / "mine.json"
-    settings, text = page(seeds=0, epochs=2, noises="human_random2", losses="confidence", save_measurements=str(saved))
-    real, twin = settings.table
-    assert real.dataset is features and np.allclose(twin.noise, noise.transition("circular", 0.3, 10))
-    assert "records" not in text and "Features have no second view" in text and "not comparable" in text
+    study, text = page(seeds=0, epochs=2, noises="human_random2", losses="confidence", save_measurements=str(saved))
+    real, twin = study.settings.table
+    assert real.dataset == "cifar10_features" and np.allclose(twin.noise, noise.transition("circular", 0.3, 10))
+    assert "measured on the files" in text and "frozen features, head, 2 epochs, 1 seed; trained now" in text
     facts = experiments.measurements("mine", folder)
     assert facts["people"]["three"] == [600, 100, 100, 200] and facts["votes"]["tied"] == 1
     independent = 1000 * 0.2 * 0.3 * 0.4
@@ -208,18 +208,25 @@ def test_with_the_data_the_laptop_profile_measures_and_trains_on_features(folder
     assert [flips[rate] for rate in ("10%", "20%", "45%")] == pytest.approx([100, 100 * 198 / 199, 100 * 198 / 199])
 
 
-def test_the_real_files_give_the_published_rates_and_the_books_measurements(real_data, page, tmp_path, root):
+@pytest.mark.slow
+def test_the_real_files_give_the_published_rates_and_the_books_page(
+    real_data, page, tmp_path, root, store, monkeypatch
+):
     for place in ("cifar-10-batches-py", human.LABELS, human.VOTES):
         real_data(place)
+    store.mkdir()
+    monkeypatch.setattr("timm.create_model", lambda *_, **__: pytest.fail("it would extract features"))
     saved = tmp_path / "now.json"
-    steps = sweep.cells("human_noise", {"profile": "smoke", "save_measurements": str(saved)})
-    settings = next(found for found in steps if found.table)
+    study, measured = page(save_measurements=str(saved))
     now, recorded = (
-        json.loads(path.read_bytes(), parse_float=lambda text: round(float(text), 9))
+        json.loads(path.read_bytes(), parse_float=lambda text: round(float(text), 9))["values"]
         for path in (saved, root / "book" / "records" / "human_noise.json")
     )
     assert [round(100 * rate, 2) for rate in now["rates"].values()] == [9.01, 17.23, 18.12, 17.64, 40.21]
-    del now["shuffled"], recorded["shuffled"]  # NumPy may change its random streams
+    same_streams = now.pop("shuffled") == recorded.pop("shuffled")  # NumPy may change its random streams
     assert now == recorded, "record the chapter again: docs/noise.md has the command"
-    curves = experiments.run(settings.table[0].but(noise="human_worst"))
+    again, replayed = page(recorded=True)
+    assert [(run.noise, run.rate) for run in study.settings.table] == [(r.noise, r.rate) for r in again.settings.table]
+    assert not same_streams or measured.splitlines()[1:] == replayed.splitlines()[1:]
+    curves = experiments.run(experiments.PROFILES["smoke"].but(dataset="cifar10", noise="human_worst"))
     assert curves["told_rate"][0] == 0.40208 and 0.3 < curves["realised_rate"][0] < 0.5
