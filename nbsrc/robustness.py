@@ -552,17 +552,17 @@ print("All checks pass.")
 # %% [markdown]
 # ### 4. Experiment: from CE to MAE
 #
-# Train your loss with $a$ = 0.1, 0.5 and 1 at a noise rate of 0.4, for 20 epochs and three seeds. For each $a$, find
+# Train your loss with $a$ = 0.1, 0.5 and 1 at a noise rate of 0.4, for 12 epochs and three seeds. For each $a$, find
 # the final `test_accuracy` and the shares of wrong and right training labels that the network repeats
 # (`train_fit_wrong` and `train_fit_correct`). Predict the order of each column before you look.
 
 # %%
-task = short.but(rate=0.4, epochs=20, loss=Generalised)
+task = short.but(rate=0.4, epochs=12, loss=Generalised)
 # One run is task.but(loss_options={"a": 0.5}, seed=0); nb.experiments.run takes a list.
 ### BEGIN SOLUTION
 powers = [{"a": a} for a in (0.1, 0.5, 1.0)]
 runs = nb.experiments.grid(task, loss_options=powers, seed=range(3))
-final = nb.experiments.run(runs).query("epoch == 20")
+final = nb.experiments.run(runs).query("epoch == 12")
 columns = ["test_accuracy", "train_fit_wrong", "train_fit_correct"]
 print(final.groupby("a")[columns].agg(["mean", "std"]).round(1).to_string())
 ### END SOLUTION
@@ -572,8 +572,8 @@ print(final.groupby("a")[columns].agg(["mean", "std"]).round(1).to_string())
 
 # %% [markdown]
 # <!-- BEGIN SOLUTION -->
-# The weight $q_k^a$ predicts that both kinds of label are repeated less as $a$ grows. The fall for wrong labels is the
-# gain, and the fall for right ones is the price: some of the labels that the network doubts are true. Test accuracy
+# The weight $q_k^a$ predicts that wrong labels are repeated less as $a$ grows, and near $a = 1$ right ones too.
+# The first is the gain, and the second is the price: some of the labels that the network doubts are true. Test accuracy
 # shows the balance, but trust only gaps that are large beside the spread over seeds. A class that is ignored
 # altogether would show as a drop of about a tenth in `train_fit_correct`.
 #
