@@ -9,18 +9,18 @@
 # %% [markdown]
 # # Noise-tolerant losses
 #
-# **Can a loss be blind to label noise?** Some can. For the right pairing of loss and noise, wrong labels only
-# rescale the expected loss, so the model that scores best on noisy labels also scores best on clean ones. Nothing is
-# corrected, and nobody needs to know the noise rate.
+# **Can a loss be blind to label noise?** A few can. For the right pairing of loss and noise, wrong labels only
+# rescale the expected loss, so the model that scores best on noisy labels also scores best on clean ones.
 #
 # Chapter 7 of Toner's thesis finds the equation that such a pair must satisfy, and solves it for two classes. It
 # leaves open how to build these losses for more classes, and it trains no network with them. This page does both,
 # and on the way settles the chapter's conjecture.
 
 # %% tags=["parameters", "hide-input"]
-profile: str = "laptop"  # smoke, laptop or thesis
+profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
+retrain: bool = False  # ignore the book's recordings
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # mnist5k, mnist, fashion, emnist, cifar10 or cifar100
 model: str = None  # mlp, cnn or resnet18
@@ -32,21 +32,20 @@ precision: str = None  # float32, bfloat16 or float16
 rates: list[float] = None  # train under each kind of noise at these rates
 losses: list[str] = None  # train only these losses, as in [ce, tolerant]
 
-# %% tags=["hide-input"]
+# %% tags=["runs", "remove-input"]
+from collections.abc import Callable
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 import torch
-from matplotlib.patches import Patch
 
 import noisebound as nb
 from noisebound import report, theory
 from noisebound.report import simplex
+from noisebound.study import Study, computed, every
 
-settings = nb.experiments.settings(globals())
-report.use_style()
-report.settings(settings.summary())
+study = Study(globals())
 
 # %% [markdown]
 # ## The answer in one figure
@@ -57,11 +56,12 @@ report.settings(settings.summary())
 # labelled $i$, and the rate is the share of labels that change when the classes are balanced.
 
 
-# %%
+# %% tags=["runs"]
 def redraw(rate: float, c: int) -> np.ndarray:
     u = 0.5 * np.eye(c)[0] + 0.5 / c
-    redrawn = rate * c / (c - 1)  # a redraw may return the true label
-    return (1 - redrawn) * np.eye(c) + redrawn * np.outer(u, np.ones(c))
+    redrawn = u * rate * c / (c - 1)  # a redraw may return the true label
+    redrawn = np.round(redrawn * 2**50) / 2**50  # so that columns sum to exactly 1
+    return (1 - redrawn.sum()) * np.eye(c) + redrawn[:, None]
 
 
 def ring(rate: float, c: int) -> np.ndarray:
@@ -70,108 +70,61 @@ def ring(rate: float, c: int) -> np.ndarray:
 
 
 # %% [markdown]
-# For each kind, `theory.Tolerant` builds a tolerant loss, as explained below. Its rivals are cross-entropy (CE), mean
-# absolute error (MAE), and the forward correction (FCE), which is given the true $T$. The tolerant loss knows the
-# pattern of the noise, $u$ or the order of the ring, but not its rate: we always build it for a rate of 0.1.
+# For each kind, `theory.Tolerant` builds a tolerant loss, as explained below. It knows the pattern of the noise, $u$ or
+# the order of the ring, but not its rate: we always build it for a rate of 0.1. Its rivals are cross-entropy (CE), mean
+# absolute error (MAE), and forward-corrected cross-entropy (FCE), which is given the true $T$.
 
-# %%
+# %% tags=["runs"]
 nb.losses.register("tolerant", theory.Tolerant)
-rows = settings.losses or ["ce", "mae", "fce", "tolerant"]
-noise_rates = sorted(settings.rates or [0.0, 0.4, 0.7])
-kinds = {"redraw": redraw, "ring": ring}
-
-# %% tags=["hide-input"]
-classes = len(nb.data.load(settings.base.dataset).classes)
+compared = study.settings.losses or ["ce", "mae", "fce", "tolerant"]
+noise_rates = sorted(study.rates or [0.0, 0.4, 0.7])
 
 
-def cell(kind: str, loss: str, rate: float) -> list[nb.experiments.Run]:
-    """One loss under one noise, over the seeds."""
-    run = settings.base.but(loss=loss)
+def cell(noise: Callable, loss: str, rate: float) -> nb.experiments.Run:
+    run = study.column(loss=loss)
+    c = nb.data.num_classes(run.dataset)
     if rate:
-        run = run.but(noise=kinds[kind](rate, classes), rate=rate)
+        run = run.but(noise=noise(rate, c), rate=rate)
     elif loss == "fce":  # with nothing to correct, FCE is CE
         run = run.but(loss="ce")
     if loss.startswith("tolerant"):
-        run = run.but(assumed_noise=kinds[kind](0.1, classes))
-    if settings.profile == "thesis" and loss in ("mae", "tolerant"):
+        run = run.but(assumed_noise=noise(0.1, c))
+    if study.profile == "thesis" and loss in ("mae", "tolerant"):
         run = run.but(lr=1e-3)  # MAE's rate in C.3.1; both losses are linear in q
-    return settings.grid(run)
+    return run
 
 
-lines = {
-    (kind, loss): [run for rate in noise_rates for run in cell(kind, loss, rate)]
-    for kind in kinds
-    for loss in rows
-}
-count = settings.check([run for runs in lines.values() for run in runs])
+trained = {}
+for kind, noise in {"redraw": redraw, "ring": ring}.items():
+    cells = [cell(noise, loss, rate) for loss in compared for rate in noise_rates]
+    trained[kind] = study.run(cells)
 
 # %% tags=["hide-input"]
-parts = []
-for (kind, loss), runs in lines.items():
-    curves = settings.run(runs)
-    error = nb.experiments.outcomes(curves, "test_calibration_error")["last"]
-    outcomes = nb.experiments.outcomes(curves)
-    parts.append(outcomes.assign(kind=kind, loss=loss, calibration=error))
-results = pd.concat(parts, ignore_index=True)
-results["setting"] = list(map(report.setting, results["kind"], results["rate"]))
+first, *others = (found.assign(noise=kind) for kind, found in trained.items())
+results = sum(others, first)
+results += results.where(loss="ce", rate=0).assign(loss="fce")
+results = results.where(loss=compared).assign(
+    setting=lambda runs: list(map(report.setting, runs["noise"], runs["rate"]))
+)
+calibration = results.measure("test_calibration_error")
 
-fig, axes = plt.subplots(2, 2, figsize=(7.5, 5.2), sharex=True, sharey="row")
-styles = {"ce": ("--", "s"), "mae": (":", "^"), "fce": ("-.", "D")}
-for (top, bottom), kind in zip(axes.T, kinds, strict=True):
-    for loss, runs in results.query("kind == @kind").groupby("loss", sort=False):
-        style, marker = styles.get(loss, ("-", "o"))
-        look = {"x": "rate", "errorbar": ("pi", 100), "color": report.colour(loss)}
-        look |= {"linestyle": style, "marker": marker, "legend": False}
-        sns.lineplot(runs, y="last", ax=top, label=report.label(loss), **look)
-        sns.lineplot(runs, y="calibration", ax=bottom, **look)
-    top.set(title=f"{kind} noise", ylabel="clean test accuracy (%)")
-    bottom.set(xlabel="noise rate", ylabel="calibration error (%)", xticks=noise_rates)
-fig.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
-report.figure(
-    fig,
-    f"""Accuracy (higher is better) and calibration error (lower is better) at the last epoch. Lines are means and
-    bands the range over seeds. The thesis has no such experiment. {report.provenance(results)}""",
+drawn = results.assign(test_calibration_error=calibration.runs["value"])
+drawn.plot(x="rate", y=["value", "test_calibration_error"], panels="noise")
+drawn.figure(
+    """Accuracy, and the gap between confidence and accuracy (lower is better), under each kind of noise. Lines are
+    means and bands the range over seeds. The thesis has no such experiment.""",
     alt="Clean test accuracy above and calibration error below, against the rate of redraw and of ring noise.",
     name="fig-tolerant-training",
 )
 
-
 # %% tags=["remove-input"]
-def lead(rival: str, value: str = "last", **where: object) -> report.Estimate:
-    """The tolerant loss minus a rival, paired by seed and averaged over the chosen settings."""
-    chosen = results
-    for column, wanted in where.items():
-        chosen = chosen[chosen[column] == wanted]
-    wide = chosen.pivot(index=["seed", "setting"], columns="loss", values=value)
-    gaps = wide["tolerant"] - wide[rival]
-    return report.estimate(gaps.unstack().mean(axis=1, skipna=False))
-
-
-highest = noise_rates[-1]
-rivals = [loss for loss in rows if loss != "tolerant" and "tolerant" in rows]
-means = results.query("rate == @highest").groupby(["kind", "loss"])["last"].mean()
-scores = [
-    f"- under {kind} noise: "
-    + ", ".join(
-        f"{report.escape(report.label(loss))} {score:.1f}%"
-        for loss, score in means[kind].sort_values(ascending=False).items()
-    )
-    for kind in kinds
-]
-unharmed = ""
-if noise_rates[0] == 0 and "ce" in rivals:
-    unharmed = (
-        "With no noise at all, the tolerant loss's accuracy minus CE's is "
-        + " and ".join(
-            f"{lead('ce', kind=kind, rate=0)} for the {kind} loss" for kind in kinds
-        )
-        + ". "
-    )
-report.say(
-    f"At a rate of {highest:g}, the mean accuracies over seeds are, from best to worst,\n\n"
-    + "\n".join(scores)
-    + f"\n\n{unharmed}This page needs {count} runs. Those already in the result store are not trained again."
-)
+worst = results.where(rate=lambda rate: (rate > 0) & (rate == rate.max()))
+for kind in trained:
+    noisy, clean = worst.where(noise=kind), results.where(noise=kind, rate=0)
+    study.say(f"""
+        The {kind} loss's accuracy minus CE's, in points, at the highest rate: {noisy.paired("loss", "tolerant", "ce")}.
+        With no noise at all: {clean.paired("loss", "tolerant", "ce")}.
+    """)
 
 # %% [markdown]
 # ## Tolerance is an eigenvalue equation
@@ -191,12 +144,9 @@ report.say(
 # $$
 #
 # Apart from a constant, then, $L(q)$ never leaves one eigenspace of $T^\top$. The eigenvalue $\lambda$ is the share
-# of the gap between two models that survives the noise. `theory.tolerance` tries the equation on a few hundred
-# forecasts, and returns $\lambda$ or `None`.
-#
-# The thesis allows any constant vector in place of $\kappa \mathbf{1}$. That keeps models in order on any one
-# distribution, but the shift then depends on the class balance, which the definition forbids. We follow the
-# definition; pass `any_offset=True` for the theorem as printed.
+# of the gap between two models that survives the noise. `theory.tolerance` returns it, or `None`. (The thesis allows
+# any constant vector in place of $\kappa \mathbf{1}$, but the shift then depends on the class balance, which its
+# definition forbids. Pass `any_offset=True` for the theorem as printed.)
 
 # %%
 noises = {
@@ -217,13 +167,11 @@ eigenvalues = pd.DataFrame(
     for loss in tried.values()
 ).set_axis(list(tried))
 
-# %% tags=["hide-input"]
-report.table(
-    eigenvalues,
-    r"""The eigenvalue $\lambda$ of each loss under each noise, computed for ten classes. A dash means not tolerant.
-    The forward and backward corrections (FCE, BCE) assume symmetric noise at 40%.""",
-    "tab-tolerance",
-)
+# %% tags=["remove-input"]
+caption = r"""The eigenvalue $\lambda$ of each loss under each noise, computed for ten classes. A dash means not
+tolerant. MSE is the squared error; GCE, SCE and NCE are generalised, symmetric and normalised CE. FCE and its backward
+counterpart, BCE, assume symmetric noise at 40%."""
+study.table(eigenvalues, caption, "tab-tolerance")
 
 # %% [markdown]
 # Most of the table is empty. Even the corrections are not tolerant: a corrected loss on noisy labels imitates a
@@ -235,30 +183,14 @@ report.table(
 # entries sum to zero. So a loss is tolerant when $\sum_k L(q)_k$ is the same for all $q$. MAE's sum is $2(c - 1)$.
 # The condition does not mention $\eta$, so it covers every rate below $(c - 1)/c$. Above that, as in the table's
 # second column, $\lambda$ is negative and the noise puts the worst model first.
+# To give a positive loss a constant sum, divide it by its sum. Doing so to CE gives NCE.
 #
-# To give a positive loss a constant sum, divide it by its sum. Doing so to CE gives NCE. Here it is done to the
-# generalised cross-entropy (GCE), which also shows how to test a loss of your own.
-
-
-# %%
-class NormalisedGCE(nb.losses.Loss):
-    def vector(self, log_q: torch.Tensor) -> torch.Tensor:
-        prices = 1 - log_q.exp() ** 0.4
-        return prices / prices.sum(-1, keepdim=True)
-
-
-print(f"λ = {theory.tolerance(NormalisedGCE(), noises['symmetric 40%']):.3f}")
-
-# %% [markdown]
 # ## What tolerance costs
 #
-# A tolerant loss has the same cheapest forecast at $p$ as at $Tp$. Two consequences follow.
-#
-# - It cannot be *strictly proper*, since that forecast cannot equal both $p$ and $Tp$ (Lemma 7.2.8). There is no
-#   reason to read its outputs as probabilities.
-# - If the noise changes the most likely class of some $p$, the loss backs the wrong class at $p$ or at $Tp$. So it
-#   cannot be *consistent*, which means backing the most likely class, everywhere. Only symmetric noise escapes this
-#   (Corollary 7.2.2).
+# A tolerant loss has the same cheapest forecast at $p$ as at $Tp$. That forecast cannot equal both, so the loss is
+# not *strictly proper*, and its outputs are not probabilities (Lemma 7.2.8). And if the noise changes the most likely
+# class of some $p$, the loss backs the wrong class at $p$ or at $Tp$. So unless the noise is symmetric, it cannot be
+# *consistent*, which means backing the most likely class, everywhere (Corollary 7.2.2).
 #
 # We can still ask for consistency on a set $A$ that holds the distributions we expect to meet (Definition 7.2.3).
 # Take two classes, where class 0 flips with chance $a$ and class 1 with chance $b \ge a$, and $a + b < 1$. A loss is
@@ -275,29 +207,19 @@ class Binary(nb.losses.Loss):
         return torch.stack([1 - q, q * b / a], dim=1)
 
 
-for scale in (1, 3):
-    T = np.eye(2) + scale * np.array([[-a, b], [a, -b]])
-    print(f"flips × {scale}: λ = {theory.tolerance(Binary(), T):.1f}")
-
+print(f"λ = {theory.tolerance(Binary(), [[1 - a, b], [a, 1 - b]]):.1f}")
 chance = (np.arange(60) + 0.5) / 60
-p = np.column_stack([chance, 1 - chance])
-cheapest = nb.losses.minimiser(Binary(), p)
+cheapest = nb.losses.minimiser(Binary(), np.column_stack([chance, 1 - chance]))[:, 0]
 
 # %% tags=["hide-input"]
-threshold = b / (a + b)
-binary_wrong = cheapest.argmax(1) != p.argmax(1)
-RIGHT, WRONG = "#BFE0F5", "#E69F00"
-fig, ax = plt.subplots(figsize=(7.5, 2.9))
-ax.axvspan(0, 1, color=RIGHT, label="consistent: the set A")
-ax.axvspan(0.5, threshold, color=WRONG, label="backs the wrong class")
-ax.step(chance, cheapest[:, 0], "k", where="mid", label="tolerant loss")
-ax.plot(chance, chance, "k:", label="a proper loss")
-ax.set(xlabel="chance that the clean label is class 0", xlim=(0, 1))
-ax.set(ylabel="cheapest forecast for class 0")
-ax.grid(False)
-fig.legend(loc="outside upper center", ncols=4)
-report.figure(
-    fig,
+RIGHT, WRONG, threshold = "#BFE0F5", "#E69F00", b / (a + b)
+plt.axvspan(0, 1, color=RIGHT, label="consistent: the set A")
+plt.axvspan(0.5, threshold, color=WRONG, label="backs the wrong class")
+plt.step(chance, cheapest, "k", where="mid", label="tolerant loss")
+plt.plot(chance, chance, "k:", label="a proper loss")
+plt.xlabel("chance that the clean label is class 0")
+plt.ylabel("cheapest forecast for class 0")
+study.figure(
     f"""The binary tolerant loss at $a = {a}$ and $b = {b}$, computed (thesis Lemma 7.2.4). It changes its mind at
     $b/(a + b) = {threshold:.3f}$, the point that the noise leaves where it is, and not at one half.""",
     alt="The cheapest forecast jumps from 0 to 1 to the right of one half, leaving a band where it is wrong.",
@@ -307,64 +229,34 @@ report.figure(
 # %% [markdown]
 # ## Any number of classes
 #
-# The matrices of Theorem 7.3.2 are those in which the chance of receiving a wrong label depends on that label
-# alone. They are exactly our redraw noise, for some $u$:
+# The matrices of Theorem 7.3.2 are exactly our redraw noise, $T = \lambda I + (1 - \lambda)\, u \mathbf{1}^\top$. (Its
+# $\eta_i$ is $(1 - \lambda) u_i$, so $\sum_i \eta_i < 1$; the printed $> 1$ is a slip.) The thesis asks which losses
+# suit them, and where they are consistent (§7.4.0.1). It is enough that $u \cdot L(q)$ is constant, since
+# $T^\top L = \lambda L + (1 - \lambda)(u \cdot L)\mathbf{1}$. `theory.Tolerant` gets there by adding a charge to MAE
+# for backing the classes that the noise favours:
 #
 # $$
-# \vphantom{\Big|} T = \lambda I + (1 - \lambda)\, u \mathbf{1}^\top .
-# $$
-#
-# The theorem's $\eta_i$ is $(1 - \lambda) u_i$, so $\lambda > 0$ needs $\sum_i \eta_i < 1$; the printed $> 1$ is a
-# slip. `theory.redraw_form` recognises such a matrix and returns $\lambda$ and $u$.
-
-# %%
-T = np.array([[0.8, 0.2, 0.2], [0.12, 0.72, 0.12], [0.08, 0.08, 0.68]])
-kept, u = theory.redraw_form(T)
-print(f"λ = {kept:.1f} and u = {u.round(2)}")
-
-# %% [markdown]
-# The thesis asks which losses suit these matrices, and where they are consistent (§7.4.0.1). Since
-# $T^\top L = \lambda L + (1 - \lambda)(u \cdot L)\mathbf{1}$, it is enough that $u \cdot L(q)$ is constant. One way
-# is to normalise by $u \cdot L(q)$ in place of the plain sum. Another is to add a charge to MAE for backing the
-# classes that the noise favours, and this is what `theory.Tolerant` does:
-#
-# $$
-# L(q)_k = 1 - q_k + u \cdot q,
-# \qquad
-# p \cdot L(q) = 1 - (p - u) \cdot q .
+# L(q)_k = 1 - q_k + u \cdot q, \qquad p \cdot L(q) = 1 - (p - u) \cdot q .
 # $$
 #
 # The cheapest forecast stakes everything on the largest entry of $p - u$. That is the most likely class whenever
-# its lead over the runner-up exceeds $\max u - \min u$. With two classes this is the binary loss above, shifted and
-# rescaled.
-
-# %%
-p = simplex.grid(200)
-targets = [np.full(3, 1 / 3), u, np.array([0.8, 0.1, 0.1])]
-consistent = []
-for target in targets:
-    loss = theory.Tolerant(0.6 * np.eye(3) + 0.4 * np.outer(target, np.ones(3)))
-    consistent.append(p[np.arange(len(p)), loss.decision(p)] == p.max(1))
+# its lead over the runner-up exceeds $\max u - \min u$.
 
 # %% tags=["hide-input"]
-fig, axes = plt.subplots(1, len(targets), figsize=(7.5, 3.6))
-for ax, target, inside in zip(axes, targets, consistent, strict=True):
-    simplex.frame(ax, ["0", "1", "2"])
-    simplex.shade(ax, p, inside, [WRONG, RIGHT])
+p, targets = simplex.grid(200), [[1 / 3] * 3, [0.5, 0.3, 0.2], [0.8, 0.1, 0.1]]
+for ax, u in zip(plt.subplots(1, 3)[1], targets, strict=True):
+    loss = theory.Tolerant(0.6 * np.eye(3) + 0.4 * np.outer(u, np.ones(3)))
+    consistent = p[np.arange(len(p)), loss.decision(p)] == p.max(1)
+    simplex.frame(ax)
+    simplex.shade(ax, p, consistent, [WRONG, RIGHT])
     for edge in (1 - np.eye(3)) / 2:
-        ax.plot(*simplex.project([np.full(3, 1 / 3), edge]).T, "k:", linewidth=1)
-    (dot,) = ax.plot(*simplex.project(target), "ko", label="u")
-    entries = ", ".join(f"{entry:.2g}" for entry in target)
-    ax.set_title(f"u = ({entries})\n{inside.mean():.0%} consistent", pad=12)
-keys = [Patch(color=RIGHT, label="consistent: the set A")]
-keys += [Patch(color=WRONG, label="backs the wrong class"), dot]
-fig.legend(handles=keys, loc="outside lower center", ncols=3)
-report.figure(
-    fig,
-    """Where the tolerant loss is consistent, computed; thesis Figure 7.1 sketches such a set. Each point is a clean
-    distribution $p$ over three classes, and the dotted lines mark where its most likely class changes.
-    The loss suits a dataset if
-    every input's $p$ lies in the blue region.""",
+        ax.plot(*simplex.project([[1 / 3] * 3, edge]).T, "k:", linewidth=1)
+    ax.plot(*simplex.project(u), "ko")
+    ax.set_title(f"u = {np.round(u, 2).tolist()}\n{consistent.mean():.0%} consistent")
+study.figure(
+    """Where the tolerant loss is consistent (pale blue) and where it backs the wrong class (orange), computed; thesis
+    Figure 7.1 sketches such a set. Each point is a clean distribution $p$ over three classes, the dot is $u$, and the
+    dotted lines mark where the most likely class changes.""",
     alt="Three triangles. As u moves towards class 0, an inconsistent region grows between u and the centre.",
     name="fig-tolerant-region",
 )
@@ -376,10 +268,9 @@ report.figure(
 #
 # ## The ring: a counterexample to the conjecture
 #
-# Conjecture 7.2.5 says that a useful tolerant loss needs an eigenspace of dimension $c - 1$, which would make redraw
-# noise the only kind that can be tolerated. The thesis is careful to call this unproved. For $c \ge 4$ it turns out
-# to be false. Put class $k$ at the angle $k\theta$, where $\theta = 2\pi/c$, and charge by how far round the circle
-# the forecast is from the label:
+# Conjecture 7.2.5, which the thesis proves for three classes, says that a useful tolerant loss needs an eigenspace of
+# dimension $c - 1$. That would make redraw noise the only kind that can be tolerated. For $c \ge 4$ it is false. Put
+# class $k$ at the angle $k\theta$, where $\theta = 2\pi/c$, and charge by how far round the circle the forecast is:
 #
 # $$
 # L(q)_k = 1 - \sum_j q_j \cos\big((j - k)\theta\big) .
@@ -394,25 +285,21 @@ report.figure(
 #    than the thesis asks of a *non-degenerate* loss.
 # 3. *No eigenspace is large.* The eigenvalues of $T$ are $1 - \eta + \eta \cos m\theta$ for $m = 0, \dots, c - 1$.
 #    For $\eta > 0$ only $m$ and $c - m$ give the same value, so no eigenspace has dimension above $2 < c - 1$. ∎
-
-# %%
-T = ring(0.4, 10)
-ring_loss = theory.Tolerant(T)
-ring_eigenvalue = theory.tolerance(ring_loss, T)
-recovered = (ring_loss.decision(np.eye(10)) == np.arange(10)).sum()
-dimension = np.unique(np.linalg.eigvalsh(T).round(9), return_counts=True)[1].max()
-print(f"λ = {ring_eigenvalue:.3f}; {recovered} classes told apart in {dimension}-D")
-
-# %% [markdown]
+#
 # Theorem 7.3.2 rests on the conjecture and falls with it. So does Lemma 7.3.1, which says that tolerated noise cannot
 # depend on the input. The three matrices below differ, yet give the ring loss the same $\lambda$, and with it the
 # same $\kappa = 1 - \lambda$. Each input may therefore use whichever it likes.
 
 # %%
-opposite = 0.9 * np.eye(4) + 0.1 * np.roll(np.eye(4), 2, axis=0)
-local = [ring(0.2, 4), nb.noise.transition("symmetric", 0.15, 4), opposite]
-shared = [theory.tolerance(theory.Tolerant(ring(0.2, 4)), T) for T in local]
-print("λ =", np.round(shared, 3))
+local = {
+    "ring 20%": ring(0.2, 4),
+    "symmetric 15%": nb.noise.transition("symmetric", 0.15, 4),
+    "10% to the opposite class": 0.9 * np.eye(4) + 0.1 * np.roll(np.eye(4), 2, axis=0),
+}
+ring_loss = theory.Tolerant(ring(0.2, 4))
+shared = pd.Series({name: theory.tolerance(ring_loss, T) for name, T in local.items()})
+caption = "The four-class ring loss under three noises, computed."
+study.table(shared.to_frame("λ"), caption, "tab-ring-eigenvalues")
 
 # %% [markdown]
 # What matters is an eigenspace's shape, not its size. Write a basis of it as the columns of a matrix, so that row $k$
@@ -424,170 +311,149 @@ print("λ =", np.round(shared, 3))
 # > A loss that tolerates $T$ and is consistent at every corner of the simplex exists exactly when some eigenspace of
 # > $T^\top$ with $\lambda > 0$ puts every class on a ray of its own.
 #
-# `theory.Tolerant` looks for such an eigenspace, and refuses a matrix that has none. The thesis's wider message
-# stands: many common kinds of noise have none.
+# `theory.Tolerant` looks for such an eigenspace, and refuses a matrix that has none, as it does most common ones.
 
 
 # %% tags=["hide-input"]
-def can_be_tolerated(T: np.ndarray) -> bool:
+def examine(T: np.ndarray) -> tuple[bool, int, bool]:
+    shifted = [T - value * np.eye(len(T)) for value in np.linalg.eigvals(T)]
+    dimension = len(T) - np.linalg.matrix_rank(shifted, tol=1e-9).min()
     try:
-        theory.Tolerant(T)
+        useful = theory.tolerance(theory.Tolerant(T), T) is not None
     except nb.InputError:
-        return False
-    return True
+        useful = False
+    return bool(theory.redraw_form(T)), dimension, useful
 
 
 surveyed = noises | {"CIFAR-10 flips 40%": nb.noise.transition("cifar10", 0.4)}
-survey = pd.DataFrame(
-    [(bool(theory.redraw_form(T)), can_be_tolerated(T)) for T in surveyed.values()],
-    list(surveyed),
-    ["has the form of Theorem 7.3.2", "has a useful tolerant loss"],
-)
-report.table(
-    survey.map(lambda answer: "yes" if answer else "no"),
-    "Which noise can be tolerated, computed for ten classes.",
-    "tab-tolerable-noise",
-)
+headings = ["form of Theorem 7.3.2", "largest eigenspace", "useful tolerant loss"]
+survey = pd.DataFrame(map(examine, surveyed.values()), list(surveyed), headings)
+worded = survey.astype(str).replace({"True": "yes", "False": "no"})
+caption = "Which noise can be tolerated, computed for ten classes."
+study.table(worded, caption, "tab-tolerable-noise")
 
 # %% [markdown]
 # ## Does tolerance help in practice?
 #
 # Tolerance is a statement about the risk, an average over unlimited data. It does not stop a network from memorising
-# a finite sample, and it does not promise that gradient descent will find the minimum. These tables give the
-# numbers behind the first figure. The columns at 0% show how well each loss trains with no noise at all; there FCE
-# is CE. Calibration error is the gap between confidence and accuracy on clean labels, averaged over 15 bins.
-# Early stopping on noisy labels can mislead once a wrong label is commoner than the right one, which for ten
-# classes happens above a rate of 0.6 for our redraw noise and 2/3 for the ring.
+# a finite sample, and it does not promise that gradient descent will find the minimum. The thesis foresaw this for
+# losses like the ring's: in a small eigenspace many forecasts cost the same, which leaves gradients little to follow
+# (§7.2.3). The columns at 0% show how well each loss trains with no noise at all; there FCE is CE.
 #
-# Chapter 7 has no published results to compare with. The `thesis` profile borrows the protocol of
-# [risk bounding](risk_bounding.ipynb), with ResNet-18 on CIFAR-10, and gives the tolerant losses MAE's learning rate.
+# MAE and both tolerant losses are linear in $q$, so a class that the network has ruled out sends almost no gradient.
+# Where MAE scores no better than chance, it has staked everything on the commonest label and cannot recover.
+#
+# Chapter 7 has no published results. The `thesis` profile borrows the protocol of [risk bounding](risk_bounding.ipynb),
+# with ResNet-18 on CIFAR-10, and `full` trains a multilayer perceptron (MLP) on the whole of MNIST.
 
 # %% tags=["hide-input"]
-wrong = results.query("rate > 0").groupby("setting", sort=False)["realised_rate"].mean()
-shares = "; ".join(f"{setting}: {value:.1%}" for setting, value in wrong.items())
-shares = f"Training labels in fact wrong under {shares}." if shares else ""
-for value, what, name in (
-    ("last", "Clean test accuracy (%) at the last epoch", "accuracy"),
-    (
-        "nes",
-        "Clean test accuracy (%), stopping early on noisy validation accuracy",
-        "nes",
-    ),
-    (
-        "calibration",
-        "Calibration error (%) at the last epoch; lower is better",
-        "calibration",
-    ),
-):
-    caption = f"{what}. Mean ± sd. {report.provenance(results)} "
-    report.show(
-        report.table(
-            report.summary(results, "loss", "setting", value),
-            caption + (shares if value == "last" else ""),
-            f"tab-tolerant-{name}",
-            best=None if value == "calibration" else "column",
-        )
-    )
+wrong = results.where(rate=lambda rate: rate > 0).mean("setting", "realised_rate")
+shares = "; ".join(f"{share:.1%} under {name}" for name, share in wrong.items())
+caption = f"Clean test accuracy (%) at the last epoch, mean ± sd. Training labels in fact wrong: {shares or 'none'}."
+results.table(caption, name="tab-tolerant-accuracy", best="column")
+
+caption = """The same, stopping early on noisy validation accuracy. That can mislead once a wrong label is commoner than
+the right one: for ten classes, above a rate of 0.6 for our redraw noise and 2/3 for the ring."""
+results.measure(policy="nes").table(caption, name="tab-tolerant-nes", best="column")
+
+caption = "Calibration error (%) on clean labels at the last epoch, over 15 bins, mean ± sd. Lower is better."
+calibration.table(caption, name="tab-tolerant-calibration")
 
 # %% tags=["remove-input"]
-words = {True: "ahead", False: "behind", None: "inconclusive"}
-leads: dict[str, dict[str, str]] = {
-    f"against {report.label(rival)}": {} for rival in rivals
-}
-for rival, column in zip(rivals, leads.values(), strict=True):
-    for setting in results["setting"].unique():
-        gap = lead(rival, setting=setting)
-        shown = f"{gap.mean:+.1f}, {words[gap.above(0)]}".replace("-", "−")
-        column[setting] = shown if gap.count else "diverged"
-caption = f"""The tolerant loss's lead in points of accuracy at the last epoch, paired by seed. It is inconclusive
-where its 95% t-interval covers zero. {report.provenance(results)}"""
-report.show(
-    report.table(pd.DataFrame(leads), caption, "tab-tolerant-lead")
-    if rivals
-    else report.say(
-        "The tolerant loss was not run beside another, so there is no pair to compare."
-    )
-)
+leads = pd.DataFrame(dtype=str)
+rivals = [name for name in compared if name != "tolerant" and "tolerant" in compared]
+for setting in results.runs["setting"].unique():
+    for rival in rivals:
+        gap = results.where(setting=setting).paired("loss", "tolerant", rival)
+        leads.loc[setting, f"against {report.label(rival)}"] = f"{gap}"
+caption = f"The tolerant loss's lead in points of accuracy at the last epoch, paired by seed. {results.provenance}"
+study.table(leads, caption, "tab-tolerant-lead")
+
+unharmed = results.where(noise="ring", rate=0).pairs("loss", "tolerant", "ce")
+if len(unharmed := unharmed.dropna(subset="difference")):
+    study.say(f"""
+        On clean labels, where the thesis would expect it to struggle, the ring loss averages
+        {unharmed["first"].mean():.1f}%. Against CE it is {report.tally(unharmed["first"], unharmed["second"])} runs.
+    """)
 
 # %% [markdown]
 # ## Verdicts
 #
-# Differences are in points at the last epoch, paired by seed, with a 95% t-interval. A rule whose threshold lies
-# inside the interval is inconclusive. The thesis states the claims about training only in words, so their rules are
-# ours, and they judge our tolerant losses, not every possible one.
+# Differences are in points, paired by seed, with a 95% t-interval. A rule whose threshold lies inside the interval is
+# inconclusive. The thesis hopes that tolerant losses will generalise well with no correction (§7.1), and by "the cost
+# of calibration" it means that they are not proper. It measures neither, so those claims are ours, about our losses.
 
-# %% tags=["hide-input"]
-forecasts = np.random.default_rng(0).dirichlet(np.ones(10), 50)
-sums = [nb.losses.loss_vector(loss, forecasts).sum(1) for loss in tried.values()]
-agree = (np.ptp(sums, axis=1) < 1e-9) == eigenvalues["symmetric 40%"].notna()
-band = binary_wrong == ((chance - 0.5) * (chance - threshold) < 0)
-found = [
-    report.Verdict(
-        "A loss tolerates symmetric noise when its sum over labels is constant, and only then.",
-        "§7.1.2",
-        "the two properties agree for every loss in the table of eigenvalues, at 40%.",
-        f"they agree for {agree.sum()} of {len(agree)}.",
-        agree.all(),
-    ),
-    report.Verdict(
-        "The binary tolerant loss is consistent except between $1/2$ and $b/(a + b)$.",
-        "Lemma 7.2.4",
-        "its numerical minimiser backs the wrong class in that band and nowhere else.",
-        f"it matches the band at {band.sum()} of {len(band)} points.",
-        band.all(),
-    ),
-    report.Verdict(
-        "A useful tolerant loss needs an eigenspace of dimension $c - 1$, and so needs redraw noise.",
-        "Conjecture 7.2.5, Theorem 7.3.2",
-        "no loss tolerates ring noise on ten classes and tells them all apart with a smaller eigenspace.",
-        f"the ring loss has λ = {ring_eigenvalue:.3f} and tells {recovered} apart, in {dimension} dimensions.",
-        not (recovered == 10 and dimension < 9),
-    ),
-    report.Verdict(
-        "No loss tolerates noise that depends on the input.",
-        "Lemma 7.3.1",
-        "different matrices do not give one useful loss the same λ and κ.",
-        f"the ring loss has λ = {', '.join(f'{value:.3f}' for value in shared)} under three different matrices.",
-        np.ptp(shared) > 1e-9,
-    ),
-]
-for kind in kinds if highest else ():
-    where = report.setting(kind, highest)
-    if "ce" in rivals:
-        gap = lead("ce", kind=kind, rate=highest)
-        claim = f"A tolerant loss generalises well despite {kind} noise."
-        rule = f"its accuracy minus CE's is above zero, noise: {where}."
-        found.append(report.Verdict(claim, "§7.1", rule, f"{gap}.", gap.above(0)))
-    if "fce" in rivals:
-        gap = lead("fce", kind=kind, rate=highest)
-        claim = f"With a tolerant loss, {kind} noise needs no correction."
-        rule = f"its accuracy minus FCE's is above −2, noise: {where}."
-        found.append(report.Verdict(claim, "§7.1", rule, f"{gap}.", gap.above(-2)))
-if "fce" in rivals:
-    gap = lead("fce", "calibration")
-    claim = "Tolerance comes at the cost of calibration."
-    rule = (
-        "averaged over all settings, its calibration error minus FCE's is above zero."
-    )
-    each = [
-        f"{lead('fce', 'calibration', kind=kind)} for the {kind} loss" for kind in kinds
-    ]
-    measured = f"{gap}, made of {' and '.join(each)}."
-    found.append(report.Verdict(claim, "§7.2.3.1", rule, measured, gap.above(0)))
-report.verdicts(found)
+# %% tags=["remove-input"]
+p, q = np.random.default_rng(0).dirichlet(np.ones(10), (2, 200))
+prices = np.array([nb.losses.loss_vector(loss, q) for loss in tried.values()])
+order = (p * prices).sum(2).argsort()
+kept = [((p @ T.T * prices).sum(2).argsort() == order).all(1) for T in noises.values()]
+tolerant = eigenvalues.notna().to_numpy()
+agree = np.transpose(kept) == tolerant
+what = f"the noise keeps {len(q)} random risks in order exactly when the equation has a solution"
+exact = every(what, agree, "pairings of loss and noise")
+claim = r"A loss is tolerant exactly when $T^\top L = \lambda L + \kappa \mathbf{1}$."
+study.claim(claim, exact, "Theorem 7.1.2, as corrected", "tab-tolerance", "theorem")
+
+constant = np.ptp(prices.sum(2), axis=1) < 1e-9
+test = every("at 40% the two agree", constant == tolerant[:, 0], "losses")
+claim = "A loss tolerates symmetric noise exactly when its sum over labels is constant."
+study.claim(claim, test, "§7.1.2", "tab-tolerance", "theorem")
+
+mistaken = (cheapest > 0.5) != (chance > 0.5)
+band = mistaken == ((chance - 0.5) * (chance - threshold) < 0)
+test = every("its numerical minimiser errs in that band alone", band, "points")
+claim = "The binary tolerant loss is consistent except between $1/2$ and $b/(a + b)$."
+study.claim(claim, test, "Lemma 7.2.4", "fig-tolerant-binary", "theorem")
+
+# %% tags=["remove-input"]
+dimensions = survey.loc[survey["useful tolerant loss"], "largest eigenspace"]
+conjecture = every("each tolerated noise has one", dimensions >= 9, "noises")
+claim = "A useful tolerant loss needs an eigenspace of dimension $c - 1$."
+study.claim(claim, conjecture, "Conjecture 7.2.5", "tab-tolerable-noise", "theorem")
+
+what = "the range of the ring loss's λ over three different matrices"
+test = computed(what, np.ptp(shared).round(9)).above(0)
+claim = "No loss tolerates noise that depends on the input."
+study.claim(claim, test, "Lemma 7.3.1", "tab-ring-eigenvalues", "theorem")
+
+test = results.where(noise="ring", rate=0).paired("loss", "tolerant", "ce").below(0)
+claim = "A loss confined to a smaller eigenspace, as the ring's is, trains badly even on clean labels."
+study.claim(claim, test, "§7.2.3, Consequence 2", "tab-tolerant-lead", "theorem")
+
+ours = {"kind": "ours", "evidence": "tab-tolerant-lead"}
+for kind in trained:
+    noisy = worst.where(noise=kind)
+    claim = f"At the highest rate of {kind} noise, its tolerant loss"
+    gain, gap = (noisy.paired("loss", "tolerant", rival) for rival in ("ce", "fce"))
+    study.claim(f"{claim} is more accurate than CE.", gain.above(0), **ours)
+    study.claim(f"{claim} is at least as good as a correction.", gap.above(-2), **ours)
+    test = calibration.where(noise=kind).paired("loss", "tolerant", "fce").above(0)
+    claim = f"The {kind} loss is worse calibrated than a correction."
+    study.claim(claim, test, kind="ours", evidence="tab-tolerant-calibration")
+
+# %% tags=["remove-input"]
+held = sum([exact.holds and tolerant.mean() < 0.5, conjecture.holds])
+study.answer(
+    "tolerance",
+    f"""**{["Did not hold", "Partly held", "Held"][held]}.** Of {agree.size} pairings of a loss and a noise that we
+    tried, {tolerant.sum()} are immune, and the thesis's equation sorts {agree.sum()} of the {agree.size} correctly. Its
+    conjecture about which noises allow immunity {"survives" if conjecture.holds else "fails"} when labels slip to
+    neighbouring classes.""",
+)
+study.verdicts()
 
 # %% [markdown]
 # ## What to take away
 #
-# - A loss tolerates $T$ when it stays in one eigenspace of $T^\top$. The noise then rescales the risk and leaves
-#   the ranking of models alone.
-# - Building such a loss needs the pattern of the noise but not its rate. For symmetric noise, a constant sum over
-#   labels is enough.
-# - A tolerant loss gives up strict properness and, unless the noise is symmetric, consistency on some ambiguous
-#   inputs.
+# - A loss tolerates $T$ when it stays in one eigenspace of $T^\top$. Building one needs the pattern of the noise but
+#   not its rate. It gives up strict properness and, unless the noise is symmetric, consistency on ambiguous inputs.
 # - More noise can be tolerated than the thesis conjectured, but the usual flips between look-alike classes cannot.
 # - Tolerance says where the minimum of the risk is, not whether training will reach it. Try a tolerant loss on
 #   clean labels first, and compare it with a correction.
+
+# %% tags=["remove-input"]
+study
 
 # %% [markdown]
 # ## Exercises
@@ -659,6 +525,7 @@ expect(
     [-25 / 41, 55 / 41, 68 / 41],
     hint,
 )
+print("For a loss that is not tolerant, (λ, κ, error) =", np.round(got, 3))
 print("All checks pass.")
 
 # %% [markdown]
@@ -704,6 +571,7 @@ hint = "A plain sum suits only symmetric noise, and each row needs its own scale
 expect("u·L(q)", prices.numpy() @ u, np.ones(5), hint)
 scales = prices.numpy() / np.log(q)
 require(np.allclose(scales, scales[:, :1]), "Each row must be a multiple of CE's.")
+print("L(q) =", prices[0].numpy().round(3), "at q =", q[0].round(3))
 print("All checks pass.")
 
 # %% [markdown]
