@@ -9,17 +9,16 @@
 # %% [markdown]
 # # Label confidence
 #
-# **Can a network have the safety of a robust loss and the fit of cross-entropy?** A robust loss such as GCE gives
-# up on labels that it finds implausible, which protects it from wrong labels and also makes it slow to learn hard,
-# correct ones. Cross-entropy (CE) learns everything, mistakes included.
-#
-# Ahn, Kim, Baek, Lim and Han use both. One network trains with the robust loss and says how much it believes each
-# label. A second network trains with CE, weighted by that belief, and is the one you keep.
+# **Can a network have the safety of a robust loss and the fit of cross-entropy?** Cross-entropy (CE) learns every
+# label, mistakes included. Its robust relative, generalised cross-entropy (GCE), gives up on labels that it finds
+# implausible, the hard but correct ones among them. Ahn, Kim, Baek, Lim and Han use both. One network trains with GCE
+# and says how much it believes each label. A second trains with CE, weighted by that belief, and is the one you keep.
 
 # %% tags=["parameters", "hide-input"]
-profile: str = "laptop"  # smoke, laptop or thesis
+profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
+retrain: bool = False  # ignore the book's recordings
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # under thesis: cifar10, cifar100, webvision or clothing1m
 model: str = None  # mlp, cnn, resnet18, preact_resnet34 and others
@@ -30,157 +29,57 @@ subset: int = None  # use only this many samples of the dataset
 precision: str = None  # float32, bfloat16 or float16
 rates: list[float] = None  # run each kind of noise at these rates
 losses: list[str] = None  # train only these methods, as in [gce, confidence]
-sensitivity: bool = None  # vary m, λ and ρ; off under thesis
+sensitivity: bool = None  # vary m, λ and ρ; off under full and thesis
 
-# %% tags=["hide-input"]
+# %% tags=["runs", "remove-input"]
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from scipy.special import expit
 
 import noisebound as nb
 from noisebound import report
-from noisebound.experiments import Run, grid
+from noisebound.study import Study, every
 
-settings = nb.experiments.settings(globals(), thesis_seeds=5)
-report.use_style()
-
-rows = ["gce", "js", "confidence_single", "confidence_two", "gjs", "confidence"]
-rows = settings.losses or settings.choose(laptop=["ce", *rows], thesis=rows)
-
-sgd = settings.base.but(optimiser="sgd", weight_decay=1e-4, batch_size=128, decay=0.1)
-small = sgd.but(augment="shift", lr=0.03, epochs=settings.choose(laptop=60, smoke=2))
-laptop_columns = [small.but(rate=0.7), small.but(noise="asymmetric", rate=0.4)]
-
-# The supplement's Tables 1 and 2. Its web datasets are run only when asked for by name.
-cifar = sgd.but(model="preact_resnet34", augment="strong", lr=0.1, epochs=400)
-cifar = grid(cifar, dataset=["cifar10", "cifar100"], validation=0)
-web = cifar[0].but(model="resnet50", batch_size=64)
-web = {
-    "webvision": web.but(dataset="webvision", epochs=100),
-    "clothing1m": web.but(dataset="clothing1m", lr=0.001, epochs=10),
-}
-thesis_columns = [
-    *grid(cifar, noise="symmetric_incl_self", rate=[0.2, 0.4, 0.6, 0.8]),
-    *grid(cifar[0], noise="asymmetric", rate=[0.2, 0.4]),
-    *grid(cifar[1], noise="superclass_circular", rate=[0.2, 0.4]),
-]
-noisy = settings.columns(settings.choose(laptop=laptop_columns, thesis=thesis_columns))
-if settings.profile == "thesis" and settings.dataset in web:
-    columns = noisy = [web[settings.dataset]]
-else:
-    clean = {run.dataset: run.but(noise="symmetric", rate=0) for run in noisy}
-    columns = [*clean.values(), *(run for run in noisy if run.rate)]
-focus = max(noisy, key=lambda run: (run.noise.startswith("sym"), run.rate))
-
-# The weight π that the authors of GJS chose at each symmetric, then asymmetric, rate.
-PI = {
-    ("js", False): ([0.1, 0.7, 0.7, 0.9, 0.9], [0.3, 0.3]),
-    ("gjs", False): ([0.5, 0.3, 0.9, 0.1, 0.1], [0.3, 0.3]),
-    ("js", True): ([0.1, 0.1, 0.3, 0.5, 0.3], [0.5, 0.5]),
-    ("gjs", True): ([0.3, 0.3, 0.5, 0.9, 0.1], [0.5, 0.1]),
-}
-
-
-def cell(column: Run, loss: str, **changes: float) -> list[Run]:
-    """One method under one noise, over the seeds, with the sources' settings for it."""
-    symmetric, hundred = column.noise.startswith("sym"), column.dataset == "cifar100"
-    options = (
-        {"a": 0.5} if column.dataset in web else {"a": 0.7} if loss == "gce" else {}
-    )
-    if column.dataset in web:
-        options |= {"lam": 1e-4, "rho": 10 if column.dataset == "clothing1m" else 5}
-    elif settings.profile == "thesis" and hundred and symmetric and column.rate >= 0.6:
-        column = column.but(lr=0.2, weight_decay=2e-5)
-        options |= {"lam": 1e-4, "rho": 10}
-    takes = {"gce": 1, "confidence_single": 1, "confidence_two": 2, "confidence": 3}
-    takes = ["a", "lam", "rho"][: takes.get(loss, 0)]
-    options = {name: value for name, value in options.items() if name in takes}
-    if loss in ("js", "gjs"):
-        weights = PI[loss, hundred][not symmetric]
-        nearest = np.clip(
-            round(column.rate / 0.2) - (not symmetric), 0, len(weights) - 1
-        )
-        options["pi"] = weights[nearest]
-    length = settings.epochs or column.epochs
-    milestones = (max(1, length // 2), max(1, 3 * length // 4))
-    return settings.grid(
-        column.but(loss=loss, loss_options=options | changes, milestones=milestones)
-    )
-
-
-table_runs = [run for loss in rows for column in columns for run in cell(column, loss)]
-variations = {"m": [-0.5, 0.5], "lam": [1e-4, 1e-2], "rho": [1.0, 10.0]}
-vary = (
-    settings.profile != "thesis"
-    if settings.sensitivity is None
-    else settings.sensitivity
-)
-varied_runs = {
-    (name, value): cell(focus, "confidence", **{name: value})
-    for name, values in variations.items()
-    for value in values
-    if vary and "confidence" in rows
-}
-settings.check(table_runs, [run for runs in varied_runs.values() for run in runs])
-report.settings(settings.summary())
+study = Study(globals(), protocol="supp2")
 
 # %% [markdown]
 # ## The answer in one figure
+#
+# We train the methods of Table 2 in the paper's supplement, and plain CE for scale, under each kind of noise.
 
-# %%
-curves = settings.run(table_runs)
-results = nb.experiments.outcomes(curves)
+# %% tags=["runs"]
+compared = study.losses  # or a list of your own, such as ["gce", "confidence"]
+if study.profile != "thesis" and not losses:
+    compared = ["ce", *compared]
 
+results = study.run(study.columns, loss=compared)
+
+# The column to look at closely: the heaviest symmetric noise.
+focus = max(study.columns, key=lambda c: (c.noise.startswith("sym"), c.rate))
 
 # %% tags=["hide-input"]
-def in_focus(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.query(
-        "dataset == @focus.dataset and noise == @focus.noise and rate == @focus.rate"
-    )
-
-
+in_focus = results.where(dataset=focus.dataset, noise=focus.noise, rate=focus.rate)
 focus_name = report.setting(focus.noise, focus.rate)
-shown = [name for name in ("ce", "gce", "confidence") if name in rows] or rows[:1]
-band = {"x": "epoch", "errorbar": ("pi", 100)}
-fig, ax = plt.subplots()
-for name, style in zip(shown, [":", "--", "-"][-len(shown) :], strict=True):
-    runs, label = in_focus(curves).query("loss == @name"), report.label(name)
-    label += ", the kept network θ*" if name == "confidence" else ""
-    sns.lineplot(
-        runs,
-        y="test_accuracy",
-        color=report.colour(name),
-        ls=style,
-        label=label,
-        **band,
-    )
-    if name == "confidence":
-        label = "Label confidence, the robust network θ"
-        sns.lineplot(
-            runs, y="robust_test_accuracy", color="grey", ls="-.", label=label, **band
-        )
-ax.set(ylabel="clean test accuracy (%)")
-report.figure(
-    fig,
-    f"""Both networks of the method beside its ingredients, noise: {focus_name}. Lines are means and bands the range
-    over seeds. The learning rate falls tenfold at a half and at three quarters of the run.
-    {report.provenance(in_focus(curves))}""",
+
+drawn = in_focus.where(loss=["ce", "gce", "confidence"]) or in_focus
+networks = in_focus.where(loss="confidence").curves.groupby("model", sort=False)
+for ax, (_, curves) in zip(drawn.plot()[0], networks, strict=False):
+    judge = curves.groupby("epoch")["robust_test_accuracy"].mean()
+    ax.plot(judge, "-.", color="grey", label="its robust network, θ")
+drawn.figure(
+    f"""The method beside its ingredients (noise: {focus_name}). Lines are means and bands the range over seeds. The
+    learning rate falls tenfold at a half and at three quarters of the run.""",
     alt="Clean test accuracy by epoch for CE, GCE and the two networks of the label-confidence method.",
     name="fig-confidence-curves",
 )
 
 # %% tags=["remove-input"]
-last = in_focus(results).pivot(index="seed", columns="loss", values="last")
-ends = ", ".join(
-    f"{report.label(name)} {last[name].mean():.1f}%"
-    for name in shown
-    if last[name].notna().all()
-)
-report.say(
-    f"At the last epoch, on the mean: {ends or 'no method finished in every seed'}. Intervals are in the verdicts."
-)
+leads = {name: in_focus.paired("loss", "confidence", name) for name in ("ce", "gce")}
+study.say(f"""
+    At the last epoch, the method's lead in points of clean test accuracy is {leads["ce"]} over CE, and
+    {leads["gce"]} over GCE.
+""")
 
 # %% [markdown]
 # ## The method
@@ -203,60 +102,47 @@ report.say(
 # $$
 #
 # The first term trains $\theta$. The second trains $\theta^*$ on the labels that $\theta$ believes. The third, a
-# Jensen–Shannon divergence, asks $\theta^*$ for the same answer on both views, and the last keeps the networks close.
-# The target $\tilde y$ is the given label for the first quarter of the run, and after that an even mix of the label and
-# $\theta$'s forecast. The defaults are $\alpha = 1$, $\rho = 5$, $\lambda = 0.001$ and GCE's $a = 0.7$.
+# Jensen–Shannon divergence (JSD), asks $\theta^*$ for the same answer on both views, and the last keeps the networks
+# close. The target $\tilde y$ is the given label for the first quarter of the run, and after that an even mix of the
+# label and $\theta$'s forecast. The defaults are $\alpha = 1$, $\rho = 5$, $\lambda = 0.001$ and GCE's $a = 0.7$.
 #
-# Our readings, where the source is silent: no gradient flows through $h$, $\mu$ or $\tilde y$; the divergence is a mean
-# over the batch; and $\sum(1 - h)$ is kept above a hundredth of the batch size, so that the loss stays finite.
+# The loss and $h$ are in the supplement. The update of $\mu$ and the recipe for $\tilde y$ come from the main paper
+# (Algorithm 1 and §3.3). The rest is our reading: the shared start; $a$; no gradient through $h$, $\mu$ or $\tilde y$;
+# the divergence as a mean over the batch; and a floor of a hundredth of the batch size under $\sum(1 - h)$.
 #
 # To the library this is one more name, and any loss with a per-sample value can take GCE's place:
 
 # %%
-example = Run(rate=0.4, augment="shift", loss="confidence")
+example = nb.experiments.Run(rate=0.4, augment="shift", loss="confidence")
 over_sce = example.but(loss_options={"base": "sce", "rho": 1})
 
 # %% [markdown]
 # ## Why CE may be used at all
 #
 # The supplement's Lemma 2 notes that GCE lies above $\alpha\,\mathrm{CE}$ as long as the probability $p$ given to the
-# label is above a threshold $\tau$. On labels that the network already finds that plausible, a low robust loss
-# forces a low cross-entropy.
+# label is above some threshold $\tau$. On labels that plausible, a low robust loss forces a low cross-entropy.
 
 # %%
-a, alpha = 0.5, 0.5  # the supplement's example
-tau = nb.theory.confidence_threshold(a, alpha)
+a, alpha, published_tau = 0.5, 0.5, 0.2128  # the supplement's example
+tau = nb.theory.confidence_threshold(a, alpha)  # the smallest that will do
 
 p = np.geomspace(0.002, 1, 300)
 difference = (1 - p**a) / a + alpha * np.log(p)  # GCE − α·CE
 
 # %% tags=["hide-input"]
-printed_tau = 0.2128
-fig, (left, right) = plt.subplots(1, 2)
+_, (left, right) = plt.subplots(1, 2)
 left.semilogx(p, difference, color=report.colour("gce"))
 left.axhline(0, color="black", linewidth=0.8)
-left.axvline(tau, color="black", linestyle=":", label=f"computed τ = {tau:.4f}")
-left.axvline(
-    printed_tau, color="grey", linestyle="--", label=f"published τ ≈ {printed_tau}"
-)
-left.set(
-    xlabel="probability p of the label",
-    ylabel="GCE − α·CE",
-    title=f"a = {a}, α = {alpha}",
-)
-left.legend(loc="lower right", frameon=True, framealpha=1, edgecolor="white")
+left.axvline(tau, color="black", ls=":", label=f"smallest τ = {tau:.4f}")
+left.axvline(published_tau, color="grey", ls="--", label=f"published {published_tau}")
+left.set(xlabel="probability p of the label", ylabel="GCE − α·CE")
 weights = np.linspace(0.05, 0.999, 200)
-for power, style in ((0.4, ":"), (0.5, "-"), (0.7, "--")):
-    thresholds = [nb.theory.confidence_threshold(power, weight) for weight in weights]
-    right.plot(
-        weights, thresholds, style, color=report.colour("gce"), label=f"a = {power}"
-    )
+thresholds = [nb.theory.confidence_threshold(a, weight) for weight in weights]
+right.plot(weights, thresholds, color=report.colour("gce"))
 right.set(xlabel="weight α of CE", ylabel="smallest τ")
-right.legend()
-report.figure(
-    fig,
-    r"""The threshold $\tau$, computed. Left: the published value is on the safe side of the crossing, but is not the
-    smallest. Right: $\tau$ rises to 1 as $\alpha$ does, so none exists at the $\alpha = 1$ that the method uses.""",
+study.figure(
+    rf"""The threshold at $a = {a}$, computed. Left, at $\alpha = {alpha}$: any $\tau$ beyond the crossing serves the
+    lemma. Right: the crossing rises to 1 as $\alpha$ does, so there is no threshold at $\alpha = 1$.""",
     alt="Left, GCE minus alpha times CE crosses zero at tau. Right, tau rises from 0 to 1 with alpha.",
     name="fig-confidence-threshold",
 )
@@ -268,226 +154,193 @@ report.figure(
 # \bar\ell \;\ge\; (1 - \bar h)\,\bar\ell + \alpha\,\overline{h \cdot \mathrm{CE}},
 # $$
 #
-# where a bar is a mean over the batch. So the robust loss already contains a weighted cross-entropy. The method's
-# sigmoid is never zero, though, and it runs at $\alpha = 1$. We can see what that does by drawing random batches, with
-# a share of implausible labels in each, and computing the left side minus the right.
+# where a bar is a mean over the batch. So the robust loss already contains a weighted cross-entropy. The method steps
+# outside the theorem twice, and the supplement says so: its sigmoid is never zero, which is defended by experiment,
+# and it sets $\alpha = 1$, which is defended as a rescaling. To see what each does, we draw random batches with a share
+# of implausible labels in each, and compute the *gap*, the left side minus the right.
 
 # %%
 rng = np.random.default_rng(0)
 shape = (5000, 128)  # batches, samples in each
 implausible = rng.random(shape) < rng.uniform(0, 0.8, size=(shape[0], 1))
-p = np.where(implausible, rng.beta(0.3, 20, shape), rng.beta(5, 1, shape)).clip(1e-9)
+ps = np.where(implausible, rng.beta(0.3, 20, shape), rng.beta(5, 1, shape)).clip(1e-9)
 
-loss = (1 - p**a) / a
-soft = expit(0.5 * (loss.mean(axis=1, keepdims=True) + 0.05 - loss))
+gce = (1 - ps**a) / a
+soft = expit(0.5 * (gce.mean(axis=1, keepdims=True) + 0.05 - gce))
+cut = nb.theory.confidence_gap(ps, soft * (ps >= tau), a, alpha)
 gaps = {
-    "cut to 0 below τ, α = 0.5": nb.theory.confidence_gap(p, soft * (p >= tau), a, 0.5),
-    "sigmoid, α = 0.5": nb.theory.confidence_gap(p, soft, a, 0.5),
-    "sigmoid, α = 1": nb.theory.confidence_gap(p, soft, a, 1),
+    f"cut to 0 below τ, α = {alpha}": cut,
+    f"sigmoid, α = {alpha}": nb.theory.confidence_gap(ps, soft, a, alpha),
+    "sigmoid, α = 1": nb.theory.confidence_gap(ps, soft, a, 1),
 }
 
 # %% tags=["remove-input"]
-broken = {name: (gap < 0).mean() for name, gap in gaps.items()}
-checked = pd.DataFrame(
-    {
-        "confidence h": list(gaps),
-        "batches that break the inequality": [
-            f"{share:.1%}" for share in broken.values()
-        ],
-        "smallest gap": [gap.min() for gap in gaps.values()],
-    }
-)
-report.table(
-    checked,
+lines = [(name, f"{(gap < 0).mean():.1%}", gap.min()) for name, gap in gaps.items()]
+study.table(
+    pd.DataFrame(lines, columns=["confidence h", "gaps below zero", "smallest gap"]),
     f"Theorem 1 on {shape[0]:,} random batches of {shape[1]}, computed.",
-    "tab-theorem-1",
+    name="tab-theorem-1",
 )
 
 # %% [markdown]
-# The supplement says as much: the soft threshold is a simplification, which it justifies by experiment and not by the
-# theorem.
-#
 # ## Does the confidence find the wrong labels?
 #
 # We know which labels we changed, so we can watch $h$ on each kind. Because $\ell$ is at most $1/a$ and the sigmoid is
 # gentle, $h$ cannot get near 0 or 1. It tilts the weights and discards nothing.
 
 # %% tags=["hide-input"]
-judged = in_focus(curves).query("loss == 'confidence'")
-judged = judged.dropna(subset="confidence_ranking") if len(judged) else judged
-if len(judged):
-    means = judged.groupby("epoch").mean(numeric_only=True)
-    fig, (left, right) = plt.subplots(1, 2)
-    for kind, colour, style in (
-        ("correct", "#0072B2", "-"),
-        ("wrong", "#D55E00", "--"),
-    ):
-        middle, spread = means[f"confidence_{kind}"], means[f"confidence_{kind}_sd"]
-        left.plot(middle, style, color=colour, label=f"{kind} labels")
-        left.fill_between(
-            means.index, middle - spread, middle + spread, color=colour, alpha=0.2, lw=0
-        )
-    left.set(xlabel="epoch", ylabel="confidence h")
-    left.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-    sns.lineplot(
-        judged,
-        y="confidence_ranking",
-        color=report.colour("confidence"),
-        ax=right,
-        **band,
-    )
-    right.set(ylabel="pairs ranked rightly (%)", ylim=(50, 100))
-    end = means.iloc[-1]
-    caption = f"""Left: the mean of $h$, ± its standard deviation over training samples, which ends at
-    {end["confidence_correct"]:.2f} for correct labels and {end["confidence_wrong"]:.2f} for wrong ones.
-    Right: how often a correct label has a higher $h$ than a wrong one,
-    {end["confidence_ranking"]:.1f}% at the end; 50% is chance.
-    Noise: {focus_name}. {report.provenance(judged)}"""
-    alt = "Confidence in correct and in wrong labels by epoch, and the share of pairs that it ranks rightly."
-    report.show(report.figure(fig, caption, alt, "fig-confidence-h"))
-else:
-    report.show(
-        report.say(
-            "Not run: this needs `confidence` among the methods, and labels known to be wrong."
-        )
-    )
+judged = in_focus.where(loss="confidence", realised_rate=lambda share: share > 0)
+_, (left, right) = plt.subplots(1, 2)
+if judged:
+    means = judged.curves.groupby("epoch").mean(numeric_only=True)
+    for kind, dash in (("correct", "-"), ("wrong", "--")):
+        h, spread = means[f"confidence_{kind}"], means[f"confidence_{kind}_sd"]
+        left.plot(h, dash, label=f"{kind} labels")
+        left.fill_between(h.index, h - spread, h + spread, alpha=0.2, linewidth=0)
+    right.plot(means["confidence_ranking"], color=report.colour("confidence"))
+left.set(xlabel="epoch", ylabel="confidence h")
+right.set(xlabel="epoch", ylabel="pairs ranked rightly (%)", ylim=(50, 100))
+judged.figure(
+    f"""Left: the mean of $h$, ± its standard deviation (sd) over training samples. Right: how often a correct label has
+    a higher $h$ than a wrong one, where 50% is chance. Both are means over seeds (noise: {focus_name}).""",
+    alt="Confidence in correct and in wrong labels by epoch, and the share of pairs that it ranks rightly.",
+    name="fig-confidence-h",
+)
 
 # %% [markdown]
 # ## Which parts matter?
 #
-# The supplement's Table 2 takes the method apart. *Single model* trains one network on the right side of Theorem 1.
-# *Two models* has both networks, but no second view and no corrected labels. *JS* is another robust loss, and *GJS*
-# adds agreement between two views to it, so GJS is to JS roughly what the full method is to two models. JS and GJS
-# take the weight $\pi$ that their authors chose for CIFAR at the nearest noise rate. Nothing was tuned here. Under
-# `thesis` every method gets the supplement's Table 1, and we assume that it holds out no validation set and reports
-# the last epoch.
+# Table 2 takes the method apart. *Single model* trains one network on the right side of Theorem 1. *Two models* has
+# both networks, but no second view and no corrected labels. The rivals are GCE, the Jensen–Shannon loss (JS), and
+# generalised JS (GJS), which adds agreement between two views. Nothing was tuned here.
+#
+# - Our *symmetric* rate is the chance that a label changes. The supplement does not define its own. Following GJS, we
+#   take it for a redraw that may return the true label, so that its 80% changes 72% of CIFAR-10's labels, close to our
+#   70%. The `thesis` profile redraws. *Asymmetric* noise moves some classes to a look-alike.
+# - The supplement's Table 1 gives the batch size, learning rate, weight decay, $\lambda$ and $\rho$, and `thesis` uses
+#   it for every method. The network, the 400 epochs, the schedule, gradient descent with Nesterov momentum and the
+#   augmentation come from the main paper and from GJS. We assume no validation set, and report the last epoch.
+# - On digits we use a multilayer perceptron (MLP), fewer epochs, a learning rate of 0.03 and shifts of ±2 pixels.
+# - JS and GJS take the weight $\pi$ that their authors chose for CIFAR at the nearest noise rate.
 
+# %%
+caption = "Clean test accuracy (%) at the last epoch, mean ± sd, with each column's best in bold."
+results.table(caption, rows="loss", best="column", name="tab-confidence")
 
-# %% tags=["hide-input"]
-results = report.with_setting(results)
-protocol = settings.choose(
-    laptop="Nesterov SGD, shifts of ±2 pixels.",
-    thesis="Nesterov SGD; RandAugment, crop, flip and Cutout; the supplement's Table 1 for every method.",
-)
-for _, runs in results.groupby("dataset", sort=False):
-    caption = f"Clean test accuracy (%) at the last epoch, mean ± sd. {report.provenance(runs)} {protocol}"
-    name = "tab-confidence" if runs.index[0] == 0 else None
-    report.show(
-        report.table(
-            report.summary(runs, "loss", "setting"), caption, name, best="column"
-        )
+# %% tags=["remove-input"]
+for name in ("cifar10", "cifar100"):
+    caption = (
+        "the supplement's Table 2, accuracy (%). Pre-activation ResNet-34, 400 epochs."
     )
-
-published = report.published("supp2")
-for name, cells in published.groupby("dataset"):
-    caption = f"""**Published**: the supplement's Table 2, {report.label(name)}, accuracy (%). Pre-activation
-    ResNet-34, 400 epochs. Its symmetric noise may redraw the true label, so fewer labels change than the rate says."""
-    report.show(
-        report.table(
-            report.published_summary(report.with_setting(cells), "loss", "setting"),
-            caption,
-            best="column",
-        )
-    )
+    study.published("supp2", caption, best="column", dataset=name)
 
 # %% [markdown]
 # ## How much do m, λ and ρ matter?
 #
-# The source fixes $m$, reporting that it matters little, and picks $\lambda$ and $\rho$ from three values each. Here
-# each moves alone, down and up from its default.
+# The supplement fixes $m$, because the main paper found that it matters little, and picks $\lambda$ and $\rho$ from
+# three values each. Here each moves alone, down and up from its default.
 
-# %% tags=["hide-input"]
-changes = {}
-if varied_runs:
-    settings.run([run for runs in varied_runs.values() for run in runs])
-    lines = []
-    for (name, value), runs in varied_runs.items():
-        outcome = nb.experiments.outcomes(settings.run(runs))
-        changes[name, value] = report.estimate(
-            outcome.set_index("seed")["last"] - last["confidence"]
-        )
-        symbol = {"lam": "λ", "rho": "ρ"}.get(name, name)
-        accuracy = report.summary(outcome, "loss", "noise").iloc[0, 0]
-        lines.append((f"{symbol} = {value:g}", accuracy, f"{changes[name, value]}"))
-    default = report.summary(
-        in_focus(results).query("loss == 'confidence'"), "loss", "noise"
-    ).iloc[0, 0]
-    table = pd.DataFrame(
-        [("defaults", default, None), *lines],
-        columns=["setting", "accuracy (%)", "change, paired by seed"],
-    )
-    caption = f"The full method at the last epoch, noise: {focus_name}. {report.provenance(outcome)}"
-    report.show(report.table(table, caption, "tab-confidence-sensitivity"))
-else:
-    report.show(
-        report.say(
-            "Not run. It needs `-p sensitivity true`, and `confidence` among the methods."
-        )
-    )
+# %% tags=["runs"]
+variations = {
+    "defaults": {},
+    "m = −0.5": {"m": -0.5},
+    "m = 0.5": {"m": 0.5},
+    "λ = 0.0001": {"lam": 1e-4},
+    "λ = 0.01": {"lam": 1e-2},
+    "ρ = 1": {"rho": 1.0},
+    "ρ = 10": {"rho": 10.0},
+}
+usually = study.choose(laptop=True, thesis=False)
+varying = usually if study.sensitivity is None else study.sensitivity
+tried = [focus.but(loss="confidence")] if varying and "confidence" in compared else []
+varied = {name: study.run(tried, loss_options=[v]) for name, v in variations.items()}
+
+# %% tags=["remove-input"]
+first, *others = (runs.assign(variation=name) for name, runs in varied.items())
+moved = sum(others, first)
+changes = {name: moved.paired("variation", name, "defaults") for name in varied}
+lines = [(name, f"{change}") for name, change in changes.items() if change]
+study.table(
+    pd.DataFrame(lines[1:], columns=["setting", "change from the defaults"]),
+    f"""The change in the full method's clean test accuracy at the last epoch, in points and paired by seed (noise:
+    {focus_name}). {moved.provenance or "It needs `sensitivity`, and `confidence` among the losses."}""",
+    name="tab-confidence-sensitivity",
+)
 
 # %% [markdown]
 # ## Verdicts
 #
-# Differences are in points of clean test accuracy at the last epoch, paired by seed, with a 95% t-interval.
+# Differences are in points, paired by seed, with a 95% t-interval. The supplement singles out heavy noise and
+# asymmetric noise, so the method meets Table 2's three rivals at the highest rate of each kind. The range of $m$ and
+# the margin of two points are ours.
 
-# %% tags=["hide-input"]
-found = []
-for better, worse, claim in [
-    ("confidence", "ce", "The full method beats CE under heavy noise."),
-    ("confidence", "gce", "The full method beats its base loss, GCE."),
-    ("confidence", "gjs", "The full method beats GJS."),
-    ("confidence", "confidence_two", "The second view and the corrected labels help."),
-    ("confidence_two", "confidence_single", "Two networks beat one."),
+# %% tags=["remove-input"]
+noisy = results.where(dataset=focus.dataset, rate=lambda share: share > 0)
+hardest = noisy.runs.sort_values("rate").groupby("noise")["setting"].last()
+against, outcomes = [], []
+for name in hardest.sort_values(ascending=False):
+    runs = noisy.where(setting=name)
+    trio = [runs.paired("loss", "confidence", rival) for rival in ("gce", "js", "gjs")]
+    test = trio[0].above(0) & trio[1].above(0) & trio[2].above(0)
+    claim = f"Under {name} noise the method beats GCE, JS and GJS."
+    study.claim(claim, test, "supplement, Table 2", "tab-confidence")
+    against += [lead for lead in trio if np.isfinite(lead.mean)]
+    outcomes.append(test.holds if test.ran and study.profile != "smoke" else None)
+
+for claim, better, worse in [
+    ("The second view and the corrected labels help.", "confidence", "confidence_two"),
+    ("Two networks beat one.", "confidence_two", "confidence_single"),
 ]:
-    if {better, worse} <= set(rows):
-        lead = report.estimate(last[better] - last[worse])
-        source = "the method's aim" if worse == "ce" else "supplement, D"
-        rule = f"{report.label(better)} minus {report.label(worse)} is above zero, noise: {focus_name}."
-        found.append(report.Verdict(claim, source, rule, f"{lead}.", lead.above(0)))
+    test = in_focus.paired("loss", better, worse).above(0)
+    study.claim(claim, test, "supplement, D", "tab-confidence")
+claim = "The method beats plain CE."
+study.claim(claim, leads["ce"].above(0), evidence="tab-confidence", kind="ours")
 
-if changes:
-    moved = {value: changes["m", value] for value in variations["m"]}
-    found.append(
-        report.Verdict(
-            "The margin $m$ matters little.",
-            "supplement, B",
-            "moving it to −0.5 or to 0.5 changes accuracy by less than 2 points.",
-            "; ".join(f"{change} at {value:g}" for value, change in moved.items())
-            + ".",
-            report.every(
-                test for c in moved.values() for test in (c.above(-2), c.below(2))
-            ),
-        )
-    )
+# %% tags=["remove-input"]
+test = changes["m = −0.5"].within(2) & changes["m = 0.5"].within(2)
+claim = "The offset $m$ matters little."
+study.claim(claim, test, "supplement, B", "tab-confidence-sensitivity")
 
-hard, _, as_used = broken.values()
-found += [
-    report.Verdict(
-        "With a hard threshold, the robust loss bounds the weighted sum.",
-        "supplement, Theorem 1",
-        "no random batch breaks the inequality.",
-        f"{hard:.1%} do. With the sigmoid and the $\\alpha = 1$ of the method, "
-        f"which the theorem does not cover, {as_used:.1%} do.",
-        hard == 0,
-    ),
-    report.Verdict(
-        f"At $a = \\alpha = 0.5$ the smallest threshold is about {printed_tau}.",
-        "supplement, Lemma 2",
-        r"the smallest $\tau$ is within 0.001 of that.",
-        f"it is {tau:.4f}. The published value is a valid threshold too, which is all the lemma needs.",
-        abs(tau - printed_tau) < 0.001,
-    ),
-]
-report.verdicts(found)
+test = every(
+    "GCE is at least α·CE from there up to 1",
+    difference[p >= published_tau] >= 0,
+    "points",
+)
+claim = rf"At $a = \alpha = 0.5$, $\tau \approx {published_tau}$ is a valid threshold."
+study.claim(claim, test, "supplement, Lemma 2", "fig-confidence-threshold", "theorem")
+
+test = every("the gap is not negative", cut >= 0, "random batches")
+claim = "With a hard threshold, the robust loss bounds the weighted sum."
+study.claim(claim, test, "supplement, Theorem 1", "tab-theorem-1", "theorem")
+study.verdicts()
 
 # %% [markdown]
 # ## What to take away
-#
+
+# %% tags=["remove-input"]
+word = "Did not hold" if False in outcomes else "Not settled"
+if True in outcomes:
+    word = "Held" if all(outcomes) else "Partly held"
+found = "Label confidence was not compared with its rivals under added noise."
+if against:
+    sizes = sorted(lead.mean for lead in against)
+    clear = [lead.above(0).holds for lead in against]
+    images = "handwritten digits" if focus.dataset.startswith("mnist") else "images"
+    found = f"""Weighting each label by a second network's confidence in it changed accuracy by
+    {report.number(sizes[0], "+.1f")} to {report.number(sizes[-1], "+.1f")} points against the robust losses that its
+    authors compare it with, clearly for the better in {clear.count(True) or "none"} of {len(clear)} comparisons and
+    clearly for the worse in {clear.count(False) or "none"}, on {images} (the {report.label(focus.dataset)} dataset)
+    with labels changed at random or to a look-alike class."""
+study.answer("confidence", f"**{word}.** {' '.join(found.split())}")
+
+# %% [markdown]
 # - The method needs no noise rate and no clean label. It pays with three passes through a network at each step.
 # - Its confidence is a gentle tilt. Read it as a ranking of labels, not as the chance that one is right.
 # - The theorem motivates the method but does not cover it as it is run, so the case for it rests on experiments.
-# - It bundles several ideas, and its rivals here use the source's settings. [The next chapter](comparison.ipynb) gives
-#   every method the same tuning budget.
+# - Its rivals here use the source's settings. [The comparison](comparison.ipynb) gives every method the same tuning.
+
+# %% tags=["remove-input"]
+study
 
 # %% [markdown]
 # ## Exercises
@@ -555,6 +408,7 @@ slips = {
 expect("h", h, [0.602286, 0.565865, 0.453881], "Check the factor of 0.5.", slips)
 for name, value in {"h": h, "μ": mu}.items():
     require(not getattr(value, "requires_grad", False), f"{name} carries a gradient.")
+print(f"Losses of 0.1, 0.4 and 1.3 give μ = {mu:.2f} and h = {h}.")
 h, _ = confidence(torch.ones(2), mu=1.0, m=2.0)
 expect("With m = 2, h", h, [0.731059, 0.731059], "Use the argument m.")
 print("All checks pass.")
@@ -596,6 +450,7 @@ slips = {
 got = weighted_ce(logits, y, torch.tensor([0.9, 0.3]))
 expect("The loss", got, 2.25, "Weight each sample's own cross-entropy.", slips)
 require(getattr(got, "requires_grad", False), "The result has lost its gradient.")
+print(f"Cross-entropies of 1 and 3, with confidences of 0.9 and 0.3, cost {got:.2f}.")
 got, hint = weighted_ce(logits, y, torch.ones(2)), "Check the denominator's floor."
 expect("With full confidence, the loss", got, 200, hint)
 print("All checks pass.")
