@@ -10,16 +10,14 @@
 # # Every method on equal terms
 #
 # **Which method should you use?** Published tables cannot say, because each paper tunes its own method, on its own
-# network, and most report the last epoch, where a method that merely learns slowly looks robust. The thesis asks for a
-# comparison in which every method may stop early (§6.7.2.1, §8.5.1). This page makes one.
-#
-# Every method in the library gets the same data, wrong labels, network, initial weights, augmentation and tuning
-# budget. No clean label is used for any choice.
+# network, and most report the last epoch, where a method that merely learns slowly looks robust. Toner's thesis asks
+# for a comparison in which every method may stop early (§6.7.2.1, §8.5.1). This page makes one.
 
 # %% tags=["parameters", "hide-input"]
-profile: str = "laptop"  # smoke, laptop or thesis
+profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
+retrain: bool = False  # ignore the book's recordings
 seeds: list[int] = None  # None, here and below, leaves the choice to the profile
 dataset: str = None  # mnist5k, mnist, fashion, cifar10 and others
 model: str = None  # mlp, cnn, resnet18 and others
@@ -32,356 +30,268 @@ rate: float = 0.4  # the noise rate
 learning_rates: list[float] = None  # the values that every method may try
 losses: list[str] = None  # compare only these methods, as in [ce, gjs, sce+b]
 
-# %% tags=["hide-input"]
+# %% tags=["runs", "remove-input"]
 import matplotlib.pyplot as plt
 import pandas as pd
+import seaborn as sns
 
 import noisebound as nb
 from noisebound import report
-from noisebound.experiments import outcomes
+from noisebound.study import Results, Study, sample
 
-settings = nb.experiments.settings(globals())
-report.use_style()
-report.settings(settings.summary())
+study = Study(globals())
 
 # %% [markdown]
-# ## The rules
+# ## The answer in one figure
 #
-# Three recent losses join those of the two sources. ANL-CE adds a normalised *negative* loss to normalised CE; its
-# authors also use an L1 penalty on the weights, which we leave out so that all methods have the same regularisation.
-# ε-softmax+MAE pushes the forecast almost to one-hot before scoring it with CE, and adds MAE. JAL-CE adds to
-# normalised CE a squared error against a much enlarged label.
-#
-# Each method keeps the library's default parameters and may try the same learning rates, on the first seed. The
-# optimiser is Adam, because the losses' gradients differ in size by orders of magnitude and Adam ignores that. A
-# trial is scored by its accuracy on the *noisy* validation labels, averaged over the two epochs that we report: the
-# last, and the one that Noisy Early Stopping (NES) keeps.
+# Every method gets the same data, wrong labels, network, initial weights and augmentation, and keeps the library's
+# default parameters. Each may try the same learning rates, on the first seed. The optimiser is Adam, because the
+# losses' gradients differ in size by orders of magnitude and Adam ignores that.
 
-# %%
+# %% tags=["runs"]
 bounded = ["ce+b", "gce+b", "sce+b", "fce+b", "cep+b"]
 confidence = ["confidence_single", "confidence_two", "confidence"]
-methods = settings.losses or [*nb.losses.names(), *bounded, *confidence]
+methods = study.losses if losses else [*nb.losses.names(), *bounded, *confidence]
+kinds = study.noises or ["symmetric", "asymmetric"]
+tried = study.learning_rates or [3e-4, 1e-3, 3e-3]
 
-kinds = settings.noises or ["symmetric", "asymmetric"]
-trial_rates = settings.learning_rates or [3e-4, 1e-3, 3e-3]
-
-# %% tags=["hide-input"]
-small = {"augment": "shift", "epochs": settings.choose(laptop=30, smoke=2)}
-base = settings.base.but(
-    rate=settings.rate, noise=kinds[0], **settings.choose(laptop=small, thesis={})
-)
-trial_runs = settings.grid(base, loss=methods, lr=trial_rates, seed=settings.seeds[0])
-settings.check(
-    trial_runs, later=settings.grid(base, loss=methods, noise=kinds, lr=trial_rates[0])
-)
-
-
-def scored(curves: pd.DataFrame) -> pd.DataFrame:
-    """One row a run, with its score on noisy validation labels. A diverged run scores 0."""
-    noisy = outcomes(curves, "noisy_validation_accuracy")
-    calibration = outcomes(curves, "test_calibration_error")
-    return outcomes(curves).assign(
-        score=((noisy["last"] + noisy["nes"]) / 2).fillna(0),
-        last_calibration=calibration["last"],
-        nes_calibration=calibration["nes"],
-    )
-
-
-def chosen_rates(trials: pd.DataFrame) -> pd.Series:
-    """Each method's best learning rate; a tie goes to the one tried first."""
-    return trials.loc[trials.groupby("loss")["score"].idxmax()].set_index("loss")["lr"]
-
-
-# %%
-trials = scored(settings.run(trial_runs))
-best = chosen_rates(trials)
-tuned = [base.but(loss=name, lr=best[name]) for name in methods]
-results = scored(settings.run(settings.grid(tuned, noise=kinds)))
+short = {"augment": "shift", "epochs": 30} if study.profile != "thesis" else {}
+task = study.column(noise=kinds[0], rate=study.rate, **short)
+trials = study.run(task, loss=methods, lr=tried, seed=study.seeds[0])
 
 # %% [markdown]
-# ## The ranking
-#
-# Some methods must be told about the noise, and here they are told the truth, which flatters them. The corrections
-# (FCE, BCE) need the whole transition matrix; the bounds, CEP and Curriculum need only the rate.
+# No clean label is used for tuning or stopping. A trial is scored by its accuracy on *noisy* validation labels,
+# averaged over the two epochs that we report: the last, and the one that [Noisy Early Stopping](early_stopping.ipynb)
+# (NES) keeps. Each method's best trial is then repeated for every seed and kind of noise.
+
+
+# %% tags=["runs"]
+def scored(runs: Results) -> Results:
+    """With a `score` for each run, which is 0 if it diverged."""
+    noisy = runs.measure("noisy_validation_accuracy").runs
+    return runs.assign(score=((noisy["last"] + noisy["nes"]) / 2).fillna(0))
+
+
+best = scored(trials).best("score", among=["loss", "model"]).runs
+tuned = [task.but(**row) for row in best[["loss", "model", "lr"]].to_dict("records")]
+results = scored(study.run(tuned, noise=kinds)).measure(policy="nes")
 
 
 # %% tags=["hide-input"]
-def needs(name: str) -> str:
+def experiments(runs: Results) -> dict[str, Results]:
+    """The runs of each network under each noise, by a heading."""
+    groups = runs.runs.groupby(["dataset", "model", "setting"], sort=False).groups
+    return {
+        f"{report.label(data)}, {report.label(net)}, {noise}": runs.where(
+            model=net, setting=noise
+        )
+        for data, net, noise in groups
+    }
+
+
+def ranked(runs: Results, by: str = "value") -> pd.Series:
+    """Each method's mean, highest first."""
+    return runs.mean("loss", by).sort_values(ascending=False, kind="stable")
+
+
+def marked(name: str) -> str:
+    """A method's name, with † if it must be told the noise rate and ‡ if the matrix."""
     if name.removesuffix("+b") in ("fce", "bce"):
-        return "matrix"
-    return "rate" if name.endswith("+b") or name in ("cep", "curriculum") else "nothing"
+        return f"{report.label(name)} ‡"
+    told = name.endswith("+b") or name in ("cep", "curriculum")
+    return report.label(name) + " †" * told
 
 
-def ranked(runs: pd.DataFrame) -> list[str]:
-    return list(
-        runs.groupby("loss")["nes"]
-        .mean()
-        .sort_values(ascending=False, kind="stable")
-        .index
+ours = experiments(results)
+main = next(iter(ours.values()))
+
+# %% tags=["remove-input"]
+order = list(ranked(main).index)
+size = (8, 1.4 + 0.22 * len(order))
+_, axes = plt.subplots(1, len(ours), figsize=size, sharey=True, squeeze=False)
+look = {"linestyle": "none", "markers": ["o", "s"], "markersize": 3, "linewidth": 1}
+for ax, (heading, runs) in zip(axes[0], ours.items(), strict=True):
+    points = runs.policies().where(policy=["nes", "last"]).runs
+    when = points["policy"].map(report.label)
+    sns.pointplot(
+        points,
+        x="value",
+        y="loss",
+        hue=when,
+        order=order,
+        errorbar=("pi", 100),
+        dodge=0.3,
+        ax=ax,
+        **look,
     )
-
-
-def heading(runs: pd.DataFrame) -> str:
-    return report.setting(runs["noise"].iloc[0], runs["rate"].iloc[0])
-
-
-order = ranked(results.query("noise == @kinds[0]"))
-fig, axes = plt.subplots(
-    1, len(kinds), figsize=(8, 1.2 + 0.22 * len(order)), sharey=True, squeeze=False
-)
-for ax, (_, runs) in zip(axes[0], results.groupby("noise", sort=False), strict=True):
-    for policy, marker, colour, shift in (
-        ("nes", "o", "#0072B2", -0.15),
-        ("last", "s", "#E69F00", 0.15),
-    ):
-        low, mean, high = (
-            runs.groupby("loss")[policy]
-            .agg(["min", "mean", "max"])
-            .loc[order]
-            .to_numpy()
-            .T
-        )
-        heights = [position + shift for position in range(len(order))]
-        ax.hlines(heights, low, high, color=colour, linewidth=1)
-        ax.plot(
-            mean,
-            heights,
-            marker,
-            color=colour,
-            markersize=4,
-            label=report.label(policy),
-        )
-    ax.set(
-        title=heading(runs),
-        xlabel="clean test accuracy (%)",
-        ylim=(len(order) - 0.5, -0.5),
-    )
-marks = {"nothing": "", "rate": " †", "matrix": " ‡"}
-axes[0, 0].set_yticks(
-    range(len(order)), [report.label(name) + marks[needs(name)] for name in order]
-)
-fig.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=2)
-report.figure(
-    fig,
-    f"""Every method, in order of its accuracy under NES in the first panel. Points are means and lines the range over
-    seeds. † needs the noise rate and ‡ the matrix. {report.provenance(results)}""",
+    ax.set(title=heading, xlabel="clean test accuracy (%)", ylabel="")
+    ax.yaxis.grid(True)
+    ax.get_legend().remove()
+axes[0, 0].set_yticks(range(len(order)), map(marked, order))
+results.figure(
+    """Every method, in order of its clean test accuracy under NES in the first panel. Points are means and lines the
+    range over seeds. † needs the noise rate and ‡ the matrix; both are told the truth, which flatters them.""",
     alt="A dot plot of clean test accuracy for each method, at the last epoch and under noisy early stopping.",
     name="fig-ranking",
 )
 
+over_ce = [main.paired("loss", name, "ce") for name in order if name != "ce"]
+if any(over_ce):
+    clear = [lead.above(0).holds for lead in over_ce]
+    study.say(f"""Once all may stop early, plain cross-entropy (CE) is clearly behind {clear.count(True)} of the
+    {len(clear)} others in the first panel, and clearly ahead of {clear.count(False)}. *Clearly* means that the 95%
+    t-interval of the difference, paired by seed, excludes zero; it makes no allowance for the number of methods.""")
+
 # %% [markdown]
-# The tables add calibration error, the gap between a network's stated confidence and its accuracy, and training time
-# as a multiple of the cheapest method's. A busy machine slows some runs, so each method is timed by its fastest.
-# *Behind* says whether a method's shortfall under NES against the table's leader has a 95% interval, paired by seed,
-# that excludes zero. Where it does not, these runs do not separate the two.
+# ## The ranking
+#
+# Most methods come from [the chapter on bounds](risk_bounding.ipynb): the mean squared and absolute errors (MSE, MAE);
+# generalised, symmetric, normalised, forward-corrected and backward-corrected CE (GCE, SCE, NCE, FCE, BCE); CE with a
+# prior (CEP); early-learning regularisation (ELR); and the bounded forms (+B). The Jensen–Shannon loss and its
+# generalisation (JS, GJS) come with [label confidence](label_confidence.ipynb). Three are newer. The active negative
+# loss (ANL-CE) adds a normalised *negative* loss to NCE; we leave out its authors' penalty on the weights, so that all
+# methods have the same regularisation. ε-softmax+MAE pushes the forecast almost to one-hot before scoring it. The joint
+# asymmetric loss (JAL-CE) adds to NCE a squared error against a much enlarged label.
+#
+# The tables add calibration error, the gap between a network's stated confidence and its accuracy. *Behind* says
+# whether a method clearly trails the one with the highest test accuracy under NES. *Time* is that of a method's
+# fastest run, as a multiple of the cheapest method's. The default network is a multilayer perceptron (MLP).
 
 
 # %% tags=["hide-input"]
-def shortfalls(runs: pd.DataFrame, policy: str) -> dict[str, report.Estimate]:
-    """How far each method is behind the one with the highest mean, which comes first."""
-    wide = runs.pivot(index="seed", columns="loss", values=policy)
-    names = wide.mean(skipna=False).sort_values(ascending=False, kind="stable").index
-    return {name: report.estimate(wide[names[0]] - wide[name]) for name in names}
-
-
-def ranking(runs: pd.DataFrame, cost: bool) -> pd.DataFrame:
-    behind = shortfalls(runs, "nes")
-    names, by_loss = list(behind), runs.groupby("loss")
-    runs = pd.concat(by_loss.get_group(name) for name in names)
-    table = pd.DataFrame(
-        {"needs": map(needs, names)}, pd.Index(map(report.label, names), name="method")
+def show_ranking(runs: Results, heading: str, name: str, timed: bool) -> None:
+    leader, *others = names = list(ranked(runs).index)
+    by_loss = runs.runs.groupby("loss")
+    table = by_loss["lr"].first()[names].map("{:g}".format).to_frame("learning rate")
+    for title, metric, policy in [
+        ("NES", "test_accuracy", "nes"),
+        ("last epoch", "test_accuracy", "last"),
+        ("calibration, NES", "test_calibration_error", "nes"),
+        ("calibration, last", "test_calibration_error", "last"),
+    ]:
+        cells = report.summary(runs.measure(metric).runs, "loss", "setting", policy)
+        table[title] = cells.iloc[:, 0][list(map(report.label, names))].to_numpy()
+    behind = (runs.paired("loss", leader, other).above(0).holds for other in others)
+    table["behind"] = ["leader", *("yes" if holds else "unclear" for holds in behind)]
+    if timed:
+        done = (trials + results).where(diverged=False, model=runs.runs["model"][0])
+        seconds = done.runs.groupby("loss")["seconds"].min()
+        table["time"] = (seconds / seconds.min()).map("{:.1f}×".format)
+    caption = f"{heading}: clean test accuracy and calibration error (%), mean ± standard deviation."
+    study.table(
+        table.rename(index=marked).rename_axis("method"),
+        f"{caption} {runs.provenance}",
+        name,
     )
-    table["lr"] = [f"{rate:g}" for rate in by_loss["lr"].first()[names]]
-    for title, value in {
-        "NES": "nes",
-        "last epoch": "last",
-        "calibration, NES": "nes_calibration",
-        "calibration, last": "last_calibration",
-    }.items():
-        table[title] = (
-            report.summary(runs, "loss", "noise", value).iloc[:, 0].to_numpy()
-        )
-    table["behind"] = [
-        "leader",
-        *("yes" if behind[name].above(0) else "unclear" for name in names[1:]),
-    ]
-    if cost:
-        timed = pd.concat([trials, results]).query("not diverged")
-        seconds = timed.groupby("loss")["seconds"].min().reindex(names)
-        table["time"] = [
-            f"{ratio:.1f}×" if ratio > 0 else None for ratio in seconds / seconds.min()
-        ]
-    return table
 
 
-for number, (_, runs) in enumerate(results.groupby("noise", sort=False)):
-    caption = f"""Clean test accuracy and calibration error (%), mean ± sd, noise: {heading(runs)}.
-    {report.provenance(runs)} Augmentation: {report.escape(runs["augment"].iloc[0])}."""
-    report.show(
-        report.table(ranking(runs, cost=True), caption, f"tab-ranking-{number}")
-    )
+for number, (heading, runs) in enumerate(ours.items()):
+    show_ranking(runs, heading, f"tab-ranking-{number}", timed=True)
 
 # %% tags=["remove-input"]
-scores = results.query("noise == @kinds[0]").groupby("loss")["score"].mean()
-leading = list(scores.sort_values(ascending=False, kind="stable").index[:8])
-at_edge = best.isin([min(trial_rates), max(trial_rates)]).sum()
-report.say(f"""
-    {at_edge} of the {len(best)} methods chose a learning rate at an end of the range, so a wider search could
-    move them.
-    By mean score on noisy validation labels under {kinds[0]} noise, the leading {len(leading)} are
-    {", ".join(report.escape(report.label(name)) for name in leading)}.
-
-    Over all these runs, stopping early changes accuracy by {(results["nes"] - results["last"]).mean():+.1f} points on
-    the mean. Augmentation and a short run already slow memorisation, so there is less here for NES or a bound to
-    prevent than in [the chapter on bounds](risk_bounding.ipynb), which trains without augmentation.
+at_edge = best["lr"].isin([min(tried), max(tried)]).sum()
+study.say(f"""
+    {at_edge} of the {len(best)} learning rates chosen lie at an end of the range, so a wider search could move them.
+    Over all these runs, stopping early changes accuracy by {results.policies().paired("policy", "nes", "last")}
+    points. Augmentation and a short run already slow memorisation, which leaves less for NES or a bound to prevent.
 """)
 
 # %% [markdown]
 # ## The leaders on a larger dataset
 #
-# A test set of 750 digits cannot separate methods that are a point apart. So the eight that lead on `mnist5k` by *noisy
-# validation* score, with CE for reference, went through the same procedure, under symmetric noise, on full
-# Fashion-MNIST, whose test set has 10,000 images. Those runs are too long for this page, which reads them from the
-# book's records.
+# The test set of `mnist5k`, 750 digits, cannot separate methods that are a point apart. So eight that led there by
+# *noisy validation* score, and CE, went through the same procedure on the whole of Fashion-MNIST, whose test set has
+# 10,000 images. These runs come from the book's records, whatever parameters you choose above.
 
 # %% tags=["hide-input"]
-record = nb.experiments.recordings()["comparison_fashion"]
-large = scored(record.curves)
-first = large.query("noise == @large.noise[0] and seed == @large.seed.min()")
-large = large[large["lr"] == large["loss"].map(chosen_rates(first))]
-for number, (_, runs) in enumerate(large.groupby("noise", sort=False)):
-    caption = f"""Recorded runs: clean test accuracy and calibration error (%), mean ± sd, noise: {heading(runs)}.
-    {report.provenance(runs)}"""
-    report.show(
-        report.table(
-            ranking(runs, cost=False), caption, f"tab-ranking-fashion-{number}"
-        )
-    )
-report.show(report.origin(record))
-if absent := [name for name in leading if name not in set(large["loss"])]:
-    listed = ", ".join(report.escape(report.label(name)) for name in absent)
-    report.show(
-        report.say(f"""The eight were chosen where these runs were recorded. Close scores change places between
-        machines and settings, and of this page's leaders the record lacks {listed}.""")
-    )
+recording = nb.experiments.recordings()["comparison_fashion"]
+large = scored(Results.of(recording.curves)).measure(policy="nes")
+chosen = large.where(seed=0).best("score").runs.set_index("loss")["lr"]
+large = large.where(lr=lambda values: values == large.runs["loss"].map(chosen))
+
+show_ranking(large, *experiments(large), "tab-ranking-fashion-0", timed=False)
+report.show(report.origin(recording))
+if absent := [name for name in ranked(main, "score").index[:8] if name not in chosen]:
+    study.say(f"""Close scores change places between machines and settings, and of this page's first eight by noisy
+    validation, that record lacks {report.escape(", ".join(map(report.label, absent)))}.""")
 
 # %% [markdown]
 # ## Verdicts
+#
+# These claims are ours. The thesis asks for this comparison without predicting it, and Ahn et al.'s supplement compares
+# label confidence with three of these rivals, in [another protocol](label_confidence.ipynb). Its rival here is the best
+# of the rest by test accuracy, which favours the rival.
 
-# %% tags=["hide-input"]
-main = results.query("noise == @kinds[0]")
-by_policy = {
-    policy: main.pivot(index="seed", columns="loss", values=policy)
-    for policy in ("last", "nes")
-}
-found = []
-if "ce" in methods and len(methods) > 1:
-    lead = {
-        policy: wide.drop(columns="ce").mean(axis=1, skipna=False) - wide["ce"]
-        for policy, wide in by_policy.items()
-    }
-    shrinks = report.estimate(lead["last"] - lead["nes"])
-    found.append(
-        report.Verdict(
-            "Robust methods gain less over CE once every method may stop early.",
-            "§6.7.2.1",
-            f"their mean lead over CE is larger at the last epoch than under NES, noise: {heading(main)}.",
-            f"the lead is {lead['last'].mean():+.1f} points at the last epoch and {lead['nes'].mean():+.1f} "
-            f"under NES, a difference of {shrinks}.".replace("-", "−"),
-            shrinks.above(0),
-        )
-    )
-for runs in (main, large.query("noise == @large.noise.iloc[0]")):
-    wide = runs.pivot(index="seed", columns="loss", values="nes")
-    rivals = wide.columns.difference(confidence)
-    if "confidence" in wide and len(rivals):
-        rival = wide[rivals].mean().idxmax()
-        lead = report.estimate(wide["confidence"] - wide[rival])
-        place = report.label(runs["dataset"].iloc[0])
-        claim = f"Label confidence beats the other methods, on {place}."
-        rule = f"under NES it leads the best of them, noise: {heading(runs)}."
-        measured = f"{lead} against {report.escape(report.label(rival))}."
-        found.append(
-            report.Verdict(claim, "supplement, D", rule, measured, lead.above(0))
-        )
-report.verdicts(found)
+# %% tags=["remove-input"]
+stopping = main.assign(value=lambda runs: runs["nes"] - runs["last"])
+plain = stopping.where(loss="ce").mean("seed")
+robust = stopping.where(loss=lambda names: names != "ce").mean("seed")
+what = f"the others' mean lead over CE at the last epoch, minus that under NES ({next(iter(ours))}),"
+test = sample(what, (plain - robust).dropna()).above(0)
+claim = "Robust methods gain less over CE once every method may stop early."
+study.claim(claim, test, evidence="fig-ranking", kind="ours")
+
+for runs, evidence in ((main, "tab-ranking-0"), (large, "tab-ranking-fashion-0")):
+    rival = next((name for name in ranked(runs).index if name not in confidence), "ce")
+    claim = f"Label confidence beats the other methods on {report.label(runs.runs['dataset'][0])}."
+    test = runs.paired("loss", "confidence", rival).above(0)
+    study.claim(claim, test, evidence=evidence, kind="ours")
+study.verdicts()
 
 # %% [markdown]
 # ## What to use
 #
-# You will seldom know the *kind* of noise, so this advice ranks methods by their mean accuracy under NES over the
-# kinds of noise run on each dataset. It is read off the tables, and picking the best of many flatters the winner a
-# little.
-
+# The leaders above were ranked on clean *test* accuracy. That flatters the best of many, and you will have no such
+# labels. What you can do is pick the method with the best noisy validation score, or keep to plain CE.
 
 # %% tags=["remove-input"]
-def advice(runs: pd.DataFrame, allowed: list[str]) -> str:
-    runs = runs[runs["loss"].map(needs).isin(allowed)]
-    if runs.empty:
-        return "no such method was run"
-    overall = runs.groupby(["loss", "seed"])["nes"].mean(skipna=False).reset_index()
-    behind, means = shortfalls(overall, "nes"), overall.groupby("loss")["nes"].mean()
-    leader, *others = behind
-    close = [name for name in others if not behind[name].above(0)]
-    named = [
-        f"{report.escape(report.label(name))} ({means[name]:.1f}%)"
-        for name in [leader, *close[:3]]
+cases = experiments(large) | ours
+picks = {}
+for heading, runs in cases.items():
+    means = ranked(runs).dropna()
+    names = ranked(runs).index[0], ranked(runs, "score").index[0], "ce"
+    picks[heading] = [
+        f"{marked(n)}: {means[n]:.1f}" if n in means else None for n in names
     ]
-    more = f" and {len(close) - 3} more" if len(close) > 3 else ""
-    rest = (
-        f", not clearly ahead of {', '.join(named[1:])}{more}"
-        if close
-        else ", clearly ahead of the rest" * bool(others)
-    )
-    return f"{named[0]}{rest}"
+ways = ["best on the test set", "best by noisy validation", "plain CE"]
+caption = "Three ways to choose a method, and the mean clean test accuracy (%) of each choice under NES."
+study.table(pd.DataFrame(picks, ways).T, caption, name="tab-choices")
+agreed = sum(on_test == on_noisy for on_test, on_noisy, _ in picks.values())
+study.say(f"Over the seeds, the first two agree in {agreed} of {len(picks)} cases.")
+
+# %% tags=["remove-input"]
+shared = [name for name in order if name != "ce" and name in chosen and "ce" in order]
+leads = {n: [runs.paired("loss", n, "ce") for runs in cases.values()] for n in shared}
+table = pd.DataFrame({marked(n): list(map(str, leads[n])) for n in shared}, list(cases))
+caption = "The lead over CE, in points of clean test accuracy under NES, of each method that is in every table."
+study.table(table.T, caption, name="tab-leads")
 
 
-sources = [(report.label(runs["dataset"].iloc[0]), runs) for runs in (results, large)]
-cases = {
-    "If you do not know the noise rate": ["nothing"],
-    "If you know the rate": ["nothing", "rate"],
-}
+def listed(names: list[str]) -> str:
+    return report.escape(", ".join(map(marked, names))) or "none"
 
 
-def safest(allowed: list[str]) -> str:
-    """Of the methods run on both datasets, the one whose larger shortfall from the best is smallest."""
-    means = [
-        runs[runs["loss"].map(needs).isin(allowed)].groupby("loss")["nes"].mean()
-        for _, runs in sources
-    ]
-    worst = (
-        pd.concat([mean.max() - mean for mean in means], axis=1).dropna().max(axis=1)
-    )
-    if worst.empty:
-        return "no method was run on both datasets."
-    name = report.escape(report.label(worst.idxmin()))
-    text = f"**start with {name}**, which is within {worst.min():.1f} points of the best on both datasets"
-    for (place, _), mean in zip(sources, means, strict=True):
-        if mean[worst.idxmin()] < mean.get("ce", 0):
-            text += f", though behind plain CE on {place}"
-    return f"{text}."
-
-
-lines = [
-    f"- {case}, {safest(allowed)} "
-    + " ".join(
-        f"The best on {name} is {advice(runs, allowed)}." for name, runs in sources
-    )
-    for case, allowed in cases.items()
-]
-if "fce" in methods:
-    told = results.query("loss == 'fce'")["nes"].mean()
-    lines.append(
-        f"- If you know the whole matrix, add FCE to your shortlist: it reaches {told:.1f}% on {sources[0][0]}."
-    )
-means = {name: runs.groupby("loss")["nes"].mean() for name, runs in sources}
-plain = [f"{mean['ce']:.1f}% on {name}" for name, mean in means.items() if "ce" in mean]
-report.say(
-    "\n".join(lines)
-    + f"\n\nFor scale, plain CE with NES reaches {' and '.join(plain)}."
+always = [n for n in shared if all(lead.above(0).holds for lead in leads[n])]
+ahead = [n for n in shared if all(round(lead.mean, 1) > 0 for lead in leads[n])]
+harmed = [n for n in shared if any(lead.below(0).holds for lead in leads[n])]
+advice = (
+    f"**Start with {listed(always)}.**"
+    if always
+    else "**No method clearly beats CE with NES in every experiment, so keep that as your baseline.**"
 )
+if shared:
+    study.say(f"""
+        {advice} Of the methods in that table:
+
+        - clearly ahead of CE in every experiment: {listed(always)};
+        - ahead on the mean in every experiment, and so worth a trial: {listed(ahead)};
+        - clearly behind CE in at least one: {listed(harmed)}.
+    """)
 
 # %% [markdown]
-# Whichever you choose, hold out some of your noisy labels and let them pick the learning rate and the stopping epoch.
-# And mind the limits of this page: small images, one network, one noise rate, synthetic noise, and no tuning of any
-# method's own parameters.
+# Whichever you try, hold out some of your noisy labels and let them pick the learning rate and the stopping epoch. And
+# mind the limits of this page: small images, one network, one noise rate, synthetic noise, few seeds, and no tuning of
+# any method's own parameters.
+
+# %% tags=["remove-input"]
+study
