@@ -111,6 +111,8 @@ def _label(value: Any) -> Any:
 def _noise(value: Any, name: str) -> Any:
     if isinstance(value, str):
         return one_of(value, (*NOISES, *human.NOISES) if name == "noise" else NOISES, "noise model")
+    if callable(value) and name == "assumed_noise":
+        raise InputError("a loss is told a matrix, so assumed_noise cannot be a function: pass a matrix or its name")
     return value if callable(value) else tuple(map(tuple, noise_models.as_transition(value).tolist()))
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -62,7 +63,7 @@ def _told(run: Run, split: Split, rate: float) -> dict[str, Any]:
 def behaviour(loss: losses.Loss, c: int, n: int) -> str:
     """The loss on a fixed batch. A broken loss fails here, and an edit to a built-in one changes the key."""
     logits = (3 * torch.arange(8.0 * c).sin()).reshape(8, c).requires_grad_()
-    with torch.enable_grad():
+    with torch.enable_grad(), warnings.catch_warnings(action="ignore"):  # the trainer mixes, and gives two views
         value = copy.deepcopy(loss).cpu().train()(logits, torch.arange(8) % c, torch.arange(8) % n)
         gradient = torch.autograd.grad(value, logits)[0]
     return f"{value.item():.4g} {gradient.norm().item():.4g}"

@@ -1,12 +1,15 @@
 """A loss is its vector L(q). This class turns that vector into a drop-in for `nn.CrossEntropyLoss`."""
 
+import warnings
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from noisebound._checks import InputError, one_of
+from noisebound.losses import ranks
 
 Terms = tuple[Tensor, Tensor | None]
 REDUCTIONS = ("mean", "sum", "none")
@@ -22,11 +25,18 @@ class Loss(nn.Module):
 
     num_classes: int | None = None  # when set, logits of another width are refused
     views = 1  # above 1, the loss also takes a list of that many logits, and `log_q` is then (views, N, c)
+    across_ranks = True  # under torch.distributed, whether the ranks hold parts of one batch
 
-    def __init__(self, *, reduction: str = "mean", ignore_index: int = -100) -> None:
+    def __init__(self, *, reduction: str = "mean", ignore_index: int = -100, weight: Any = None) -> None:
         super().__init__()
         self.reduction = one_of(reduction, REDUCTIONS, "reduction")
         self.ignore_index = ignore_index
+        weigh(self, weight)
+
+    @property
+    def _shared(self) -> bool:
+        """Only a training step is sure to be made by every rank."""
+        return self.across_ranks and self.training and ranks.count() > 1
 
     def vector(self, log_q: Tensor) -> Tensor:
         """From (N, c) log-probabilities to (N, c) losses: entry k is the loss if the label is k."""
@@ -46,10 +56,16 @@ class Loss(nn.Module):
             raise InputError(
                 f"this loss takes {self.views} view(s) of a batch, not {len(others) + 1}: only gjs takes 2"
             )
+        if self.views > 1 and not others and self.training and logits.requires_grad:
+            warnings.warn("gjs was given one view, so it is js: call it with [logits, other_logits]", stacklevel=4)
         device = logits.device.type
         autocasting = torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
         with torch.autocast(device, enabled=False) if autocasting else nullcontext():
             log_q, p, kept = self._rows(logits, target)
+            if (weight := self._buffers.get("class_weight")) is not None:
+                if len(weight) != p.shape[1]:
+                    raise InputError(f"weight has {len(weight)} entries, but the logits have {p.shape[1]} classes")
+                p, kept = (p * weight.to(p), kept) if target.is_floating_point() else (p, p @ weight.to(p))
             if others:
                 log_q = torch.stack([log_q, *(self._rows(other, target)[0] for other in others)])
             if index is not None:
@@ -58,8 +74,9 @@ class Loss(nn.Module):
         return values.reshape(_sample_shape(logits)) if self.reduction == "none" else values
 
     def reduce(self, fit: Tensor, regulariser: Tensor | None, kept: Tensor) -> Tensor:
-        """Apply the reduction to the samples that are not ignored."""
-        values = torch.where(kept, fit if regulariser is None else fit + regulariser, 0)
+        """Apply the reduction to the samples that are not ignored. With class weights, `kept` is each one's weight."""
+        values = torch.where(kept.bool(), fit if regulariser is None else fit + regulariser, 0)
+        values = values * kept if kept.is_floating_point() else values
         if self.reduction == "none":
             return values
         return values.sum() / kept.sum() if self.reduction == "mean" else values.sum()
@@ -68,6 +85,11 @@ class Loss(nn.Module):
         """Flatten to (N, c) log-probabilities in float32 or wider, (N, c) targets and a mask."""
         axis = min(1, logits.ndim - 1)
         c, soft = logits.shape[axis], target.is_floating_point()
+        if c < 2 or (soft and not self._are_probabilities(target, axis)):
+            raise InputError(
+                "these losses are for one class out of two or more, with a logit for each and targets that sum to 1. "
+                "For one logit z, or yes or no for each label, pass torch.stack([-z / 2, z / 2], 1) and integer labels"
+            )
         if self.num_classes not in (None, c):
             raise InputError(f"the logits have {c} classes, but the loss was made with {self.num_classes}")
         if target.shape != (logits.shape if soft else _sample_shape(logits)):
@@ -93,10 +115,29 @@ class Loss(nn.Module):
             raise InputError(f"label {int(bad[0])} is out of range: number the classes from 0 to {c - 1}") from None
         return log_q, p, kept[:, 0]
 
+    def _are_probabilities(self, target: Tensor, axis: int) -> bool:
+        """A GPU's targets are taken on trust, as looking would make the host wait. Ignored samples may sum to less."""
+        if target.device.type != "cpu" or target.ndim <= axis or torch.compiler.is_compiling():
+            return True
+        return not ((target < -1e-2).any() or (target.sum(axis) > 1.02).any())
+
     def extra_repr(self) -> str:
         shared = ("training", "reduction", "ignore_index", "num_classes")
         own = {k: v for k, v in vars(self).items() if k not in shared and not k.startswith("_")}
         return ", ".join(f"{k}={v!r}" for k, v in own.items() if isinstance(v, int | float | str))
+
+
+def weigh(loss: Loss, weight: Any) -> None:
+    """Give a loss class weights, which move between devices with it."""
+    if weight is not None:
+        weight = torch.as_tensor(weight, dtype=torch.float32)
+        if (
+            weight.ndim != 1
+            or loss.num_classes not in (None, len(weight))
+            or not (weight.isfinite() & (weight >= 0)).all()
+        ):
+            raise InputError(f"weight must hold one number of at least 0 for each class, not {weight.tolist()}")
+        loss.register_buffer("class_weight", weight)
 
 
 def _sample_shape(logits: Tensor) -> tuple[int, ...]:

@@ -3,18 +3,22 @@
 The `vector` of each is the elementwise loss it is built on, which is also where its bound comes from.
 """
 
+import warnings
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from noisebound._checks import InputError, number, share, whole
+from noisebound.losses import ranks
 from noisebound.losses.base import Terms
 from noisebound.losses.elementwise import CE, GCE
 
 
 class MixUp(CE):
     """CE on mixed inputs and labels: `inputs, target = loss.mix(inputs, target)`, then the loss as usual."""
+
+    _has_mixed = False
 
     def __init__(self, num_classes: int, alpha: float = 1.0, **options: Any) -> None:
         super().__init__(**options)
@@ -25,12 +29,18 @@ class MixUp(CE):
         """Blend each sample with another by one Beta(α, α) weight. In `eval()` nothing is mixed."""
         if not self.training:
             return inputs, target
+        self._has_mixed = True
         weight = torch.distributions.Beta(self.alpha, self.alpha).sample().item()  # drawn on the host
         partner = torch.randperm(len(inputs), device=inputs.device)
         if not target.is_floating_point():
             blank = torch.zeros(len(target), self.num_classes, *target.shape[1:], device=target.device)
             target = self._rows(blank, target)[1].reshape(*target.shape, -1).movedim(-1, 1)
         return inputs.lerp(inputs[partner], weight), target.lerp(target[partner], weight)
+
+    def terms(self, log_q: Tensor, p: Tensor, index: Tensor | None) -> Terms:
+        if self.training and log_q.requires_grad and not self._has_mixed:
+            warnings.warn("mixup has mixed nothing, so it is ce: first call its mix(inputs, target)", stacklevel=5)
+        return super().terms(log_q, p, index)
 
 
 class Curriculum(CE):
@@ -67,7 +77,7 @@ class Truncated(GCE):
         """Refresh these samples' weights from the current model. Does nothing in `eval()`."""
         if self.training:
             log_q, p, _ = self._rows(logits, target)
-            self.weight[index.reshape(-1)] = ((p * log_q.exp()).sum(-1) > self.k).to(self.weight.dtype)
+            ranks.remember(self.weight, index.reshape(-1), (p * log_q.exp()).sum(-1) > self.k, self._shared)
 
     @staticmethod
     def prunes_after(epochs_done: int, epochs: int) -> bool:
@@ -92,10 +102,10 @@ class ELR(CE):
             return fit, None
         q = log_q.exp().clamp(1e-4, 1 - 1e-4)
         past = _recall(self.memory, index, len(p)).to(q.dtype)
-        if self.training:
+        if self.training and torch.is_grad_enabled():
             updated = past.lerp(q.detach() / q.detach().sum(-1, keepdim=True), 1 - self.beta)
-            past = torch.where(p.any(-1, keepdim=True), updated, past)
-            self.memory[index] = past.to(self.memory.dtype)
+            past = torch.where(p.any(-1, keepdim=True) & updated.isfinite().all(-1, keepdim=True), updated, past)
+            ranks.remember(self.memory, index, past, self._shared)  # type: ignore[arg-type]
         # t·q stays below 1 − 1e-4 unless the memory was rounded to half precision.
         return fit, self.lam * (1 - (past * q).sum(-1)).clamp_min(1e-5).log()
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.linalg import circulant
 from torch import Tensor
 
 from noisebound._checks import InputError, number
+from noisebound.losses import ranks
 from noisebound.losses.base import Loss
 from noisebound.losses.corrections import Backward, Forward, Wrapper
 from noisebound.losses.elementwise import CE, CEP
@@ -33,30 +35,50 @@ class Bounded(Wrapper):
 
     def reduce(self, fit: Tensor, regulariser: Tensor | None, kept: Tensor) -> Tensor:
         self._check_reduction()
-        mean = super().reduce(fit, None, kept)
-        value = (mean - (self.bound if self.reduction == "mean" else self.bound * kept.sum())).abs()
+        mean, count = self._over_ranks(super().reduce(fit, None, kept), kept)
+        value = (mean - (self.bound if self.reduction == "mean" else self.bound * count)).abs()
         if regulariser is not None:
-            extra = super().reduce(regulariser, None, kept)
+            extra, _ = self._over_ranks(super().reduce(regulariser, None, kept), kept)
             mean, value = mean + extra, value + extra
         self.risk = mean.detach()
         return value
+
+    def _over_ranks(self, own: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+        """The whole batch's reduced loss and size. The gradient is this rank's part, scaled for DDP to average."""
+        count = kept.sum()
+        if not (self._shared and own.requires_grad):
+            return own, count
+        own = torch.where(count > 0, own * count, 0) if self.reduction == "mean" else own
+        total, count = ranks.total(torch.stack([own, count.to(own)]))
+        whole = total + ranks.count() * (own - own.detach())
+        return (whole / count if self.reduction == "mean" else whole), count
 
     def extra_repr(self) -> str:
         return f"bound={self.bound:.6g}" if not self.bound.is_meta else ""
 
 
-def column_entropy(loss: Loss, T: np.ndarray) -> float:
-    """The mean over classes j of min_q T[:, j]·L(q), for the part of `loss` that a bound applies to."""
+def _bounded_part(loss: Loss) -> Loss:
     while isinstance(loss, Forward | Bounded):  # a forward correction takes its base loss's bound
         loss = loss.base
+    return CE() if type(loss) is CEP else loss
+
+
+def circulant_entropy(loss: Loss, u: np.ndarray) -> float:
+    """`column_entropy` of the matrix whose columns are u's rotations. Most losses need only one of them."""
+    if _treats_classes_alike(part := _bounded_part(loss), len(u)):
+        return entropy(part, np.sort(u))
+    return column_entropy(loss, circulant(u))
+
+
+def column_entropy(loss: Loss, T: np.ndarray) -> float:
+    """The mean over classes j of min_q T[:, j]·L(q), for the part of `loss` that a bound applies to."""
+    loss = _bounded_part(loss)
     columns = T.T
     if type(loss) is Backward:
         # T[:, j]·T⁻ᵀL is the base loss at label j, so with the correction's own T the columns are one-hot.
-        undone = columns @ loss.matrix(torch.from_numpy(T)).numpy().T
+        undone = columns @ loss.matrix(torch.from_numpy(T)).detach().numpy().T
         if undone.min() > -1e-9:
-            loss, columns = loss.base, np.where(undone > 1e-9, undone, 0)
-    if type(loss) is CEP:
-        loss = CE()
+            loss, columns = CE() if type(loss.base) is CEP else loss.base, np.where(undone > 1e-9, undone, 0)
     if _treats_classes_alike(loss, len(T)):
         columns = np.sort(columns, axis=1)
     _, first, counts = np.unique(columns.round(12), axis=0, return_index=True, return_counts=True)

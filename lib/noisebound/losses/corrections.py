@@ -13,14 +13,20 @@ from noisebound.noise import as_transition
 
 
 class Wrapper(Loss):
-    """A loss built on another, whose `reduction` and `ignore_index` it inherits."""
+    """A loss built on another, whose `reduction`, `ignore_index` and `weight` it inherits."""
 
     def __init__(self, base: Loss, **options: Any) -> None:
         if not isinstance(base, Loss):
             raise InputError(f"{base!r} is not a noisebound loss: use losses.make(...) or subclass losses.Loss")
         if type(base).reduce is not Loss.reduce:
             raise InputError("a bound applies to the batch mean, so it comes last: wrap the unbounded loss")
-        super().__init__(**{"reduction": base.reduction, "ignore_index": base.ignore_index, **options})
+        if type(base).forward is not Loss.forward:
+            raise InputError(
+                f"a bound or correction would bypass the forward method of {type(base).__name__}: "
+                "move that step into vector, or into the network"
+            )
+        inherited = {"reduction": base.reduction, "ignore_index": base.ignore_index}
+        super().__init__(**{**inherited, "weight": base._buffers.get("class_weight"), **options})
         self.base, self.num_classes, self.views = base, base.num_classes, base.views
 
     def vector(self, log_q: Tensor) -> Tensor:
@@ -37,7 +43,7 @@ def float32_parts(matrix: np.ndarray) -> Tensor:
 
 
 class Correction(Wrapper):
-    """A wrapper that holds a matrix."""
+    """A wrapper that holds a matrix. One that requires a gradient is read at each call, with its columns normalised."""
 
     parts: Tensor
 
@@ -46,13 +52,18 @@ class Correction(Wrapper):
         matrix = self._prepare(as_transition(transition, self.num_classes))
         self.num_classes = len(matrix)
         self.register_buffer("parts", float32_parts(matrix))
+        if getattr(transition, "requires_grad", False):
+            self.learnt = transition
 
     def _prepare(self, T: np.ndarray) -> np.ndarray:
         return T
 
     def matrix(self, like: Tensor) -> Tensor:
         """T for a forward correction and T⁻¹ for a backward one, with the dtype and device of `like`."""
-        return self.parts.to(like).sum(0)
+        if not isinstance(learnt := getattr(self, "learnt", None), Tensor):
+            return self.parts.to(like).sum(0)
+        T = learnt.to(like).clamp_min(0)
+        return (T / T.sum(0)).inverse() if isinstance(self, Backward) else T / T.sum(0)
 
 
 class Forward(Correction):

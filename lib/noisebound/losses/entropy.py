@@ -18,6 +18,7 @@ from noisebound.losses.corrections import Forward
 from noisebound.losses.elementwise import CE, GCE, MAE, MSE, SCE, Spherical
 
 _thread_pools = cache(ThreadpoolController)
+MANY = 1000  # above this many classes, only the likeliest and unlikeliest vertices are tried
 FAR = 1e9  # a logit gap that stands for the boundary of the simplex
 
 
@@ -106,7 +107,7 @@ def _best(loss: Loss, p: np.ndarray) -> np.ndarray:
     if type(loss) in CLOSED_FORMS:
         return _log(CLOSED_FORMS[type(loss)](loss, p))
     if type(loss) is Forward and type(loss.base) in CLOSED_FORMS:
-        T = loss.matrix(torch.from_numpy(p)).numpy()
+        T = loss.matrix(torch.from_numpy(p)).detach().numpy()
         if np.linalg.cond(T) < 1e7 and (q := np.linalg.solve(T, np.exp(_best(loss.base, p)))).min() > -1e-12:
             return _log(q)
     return _search(loss, p)
@@ -128,10 +129,12 @@ def _search(loss: Loss, p: np.ndarray) -> np.ndarray:
             raise InputError(f"{type(loss).__name__}.vector gives NaN for every forecast: check its formula")
         return log_q[np.nanargmin(values)]
 
-    eye = np.eye(len(p))
+    order = np.argsort(-p, kind="stable")
+    classes = np.arange(len(p)) if len(p) <= MANY else np.r_[order[:8], order[-8:]]
+    eye = (classes[:, None] == np.arange(len(p))).astype(float)
     starts = [np.log(p + 1e-6), lowest(4 * eye), *np.random.default_rng(0).normal(size=(2, len(p)))]
     options = {"ftol": 1e-14, "gtol": 1e-10, "maxiter": 200}
     with _thread_pools().limit(limits=1):  # on vectors this small, threads only wait for each other
         found = [minimize(objective, z, jac=True, method="L-BFGS-B", options=options).x for z in starts]
-    least = eye[p.argmin()]
+    least = np.arange(len(p)) == p.argmin()
     return lowest(np.vstack([*found, FAR * eye, -FAR * eye, 40 * eye - FAR * least]))

@@ -90,7 +90,8 @@ def make(
     `noise_rate` is the share of all labels that change. Alone it means symmetric noise, and `transition`
     alone implies it. `correction` is "forward" or "backward". `bound` is "noise" (what `+b` means), "tight"
     (the mean entropy of T's columns) or a number; `bound_classes` replaces c in B(η, c), and `bound_offset`
-    is added to B. Other keywords are the loss's own parameters.
+    is added to B. `weight` holds class weights, as in `nn.CrossEntropyLoss`.
+    Other keywords are the loss's own parameters.
     """
     label = name if isinstance(name, str) else getattr(name, "__name__", type(name).__name__)
     if isinstance(name, str):

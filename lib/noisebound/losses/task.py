@@ -11,8 +11,8 @@ from torch import nn
 
 from noisebound import noise
 from noisebound._checks import InputError, one_of, share, whole
-from noisebound.losses.base import Loss
-from noisebound.losses.bounds import column_entropy
+from noisebound.losses.base import Loss, weigh
+from noisebound.losses.bounds import circulant_entropy, column_entropy
 from noisebound.losses.corrections import Backward
 
 FACTS = {
@@ -28,7 +28,7 @@ class Task:
     asker: str
     num_classes: int | None
     noise_rate: float | None
-    transition: np.ndarray | None
+    transition: Any  # an array, or a tensor that is being learnt
     num_samples: int | None
 
     @classmethod
@@ -37,8 +37,9 @@ class Task:
         rate = None if rate is None else share(rate, "noise_rate")
         if T is None:
             return cls(asker, c, rate, None, n)
-        T = noise.as_transition(T, c)
-        return cls(asker, len(T), noise.mean_rate(T) if rate is None else rate, T, n)
+        matrix = noise.as_transition(T, c)
+        kept = T if getattr(T, "requires_grad", False) else matrix
+        return cls(asker, len(matrix), noise.mean_rate(matrix) if rate is None else rate, kept, n)
 
     def need(self, fact: str) -> Any:
         if fact == "transition" and self.transition is None:
@@ -58,6 +59,9 @@ class Task:
             if argument.kind not in (argument.VAR_POSITIONAL, argument.VAR_KEYWORD):
                 arguments[name] = argument.default is argument.empty
         own = [name for name in arguments if name not in (*FACTS, "reduction", "ignore_index")]
+        parameters = dict(parameters)
+        inherited = getattr(factory, "__init__", None) is Loss.__init__
+        weight = parameters.pop("weight", None) if inherited or "weight" not in own else None  # else the loss's own
         for name in parameters:
             one_of(name, own, f"{self.asker} parameter")
         if missing := [name for name in own if arguments[name] and name not in parameters]:
@@ -67,14 +71,17 @@ class Task:
         loss = factory(**facts, **parameters)
         if not isinstance(loss, Loss):
             raise InputError(f"{self.asker} is not a noisebound loss: subclass losses.Loss and define vector")
+        loss.num_classes = self.num_classes or loss.num_classes
+        weigh(loss, weight)
         return loss
 
     def bound(self, loss: Loss, tight: bool, classes: int | None = None) -> float:
         """The mean entropy of T's columns if `tight`, else B(η, classes). A backward correction has only the first."""
         if tight or isinstance(loss, Backward):
-            return column_entropy(loss, self.need("transition"))
+            T = self.need("transition")
+            return column_entropy(loss, T if isinstance(T, np.ndarray) else noise.as_transition(T))
         rate, c = self.need("noise_rate"), self.need("num_classes")
         if (classes := c if classes is None else whole(classes, "bound_classes", least=2)) > c:
             raise InputError(f"bound_classes cannot exceed the {c} classes that there are")
         u = np.array([1 - rate, *[rate / (classes - 1)] * (classes - 1), *[0] * (c - classes)])
-        return column_entropy(loss, np.stack([np.roll(u, j) for j in range(c)], axis=1))
+        return circulant_entropy(loss, u)
