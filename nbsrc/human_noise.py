@@ -47,40 +47,23 @@ from torch import nn
 import noisebound as nb
 from noisebound import report
 from noisebound.data import human
-from noisebound.experiments import Run, execute, records
+from noisebound.experiments import Run
 from noisebound.study import Study, every
 
 study = Study(globals())
 
 absent = ", ".join(f"{name} (from {at})" for name, at in human.missing().items())
 fix = f"put {absent} in the folder that NOISEBOUND_DATA names"
-training = study.retrain or "cli.sweep" in getattr(study.sweep, "__module__", "")
-if absent and (training or study.recorded is False):
+if absent and study.recorded is False:
     raise nb.InputError(f"this needs the data: {fix}")
 
 from_records = bool(absent or study.recorded)
+if from_records:
+    remedy = fix if absent else "leave `recorded` out"
+    study.settings.refusal = f"these runs are not recorded: to train them, {remedy}"
 origin = "read from the book's records" if from_records else "measured on the files"
 advice = f" To measure or train, {report.escape(fix)}." if absent else ""
 study.say(f"*The statistics of the labels were {origin}.{advice}*")
-
-
-# %% tags=["runs", "remove-input"]
-def answer(_: object, runs: list[Run]) -> list[dict]:
-    """Try the recordings before the store, where even a search needs the features."""
-    replay = study.replays or (from_records and not study.retrain)
-    book = records.by_description(records.files()) if replay else None
-    runner = execute.Runner(study.device, study.executor, recorded=book)
-    if all(found := [runner.recording(run) for run in runs]):
-        return found
-    if from_records:
-        remedy = fix if absent else "leave `recorded` out"
-        raise nb.InputError(f"these runs are not recorded: to train them, {remedy}")
-    on_pixels = [run.but(dataset="cifar10", model="mlp") for run in runs]
-    execute.check(on_pixels, study.device, executor=study.executor)  # fails sooner
-    return runner.answers(runs)
-
-
-study.settings.sweep = study.sweep or answer
 
 # %% [markdown]
 # ## The answer in one figure

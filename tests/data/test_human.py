@@ -175,9 +175,10 @@ def test_without_the_data_other_runs_are_refused_and_nothing_is_downloaded(folde
 
 
 @pytest.mark.parametrize("profile", ["laptop", "thesis"])
-def test_without_the_data_a_sweep_is_refused(folder, no_loading, capsys, profile):
+def test_without_the_labels_a_sweep_is_refused(folder, no_loading, capsys, profile):
+    (folder / human.LABELS).unlink()
     assert main(["sweep", "human_noise", "--profile", profile]) == 2
-    assert "cifar-10-batches-py (from www.cs.toronto.edu" in capsys.readouterr().err
+    assert "CIFAR-10_human.pt is missing" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -64,6 +64,11 @@ def test_settings_are_averaged_within_a_seed_and_a_diverged_seed_is_left_out():
     assert results.measure(policy="nes").paired("loss", "bce", "ce").estimate.count == 3
 
 
+def test_rates_are_paired_within_each_dataset():
+    runs = [({"dataset": name, "rate": rate}, 100 * rate) for name in ("mnist", "fashion") for rate in (0.2, 0.4)]
+    assert made(*runs).pairs("rate", 0.4, 0.2)["difference"].tolist() == [20, 20]
+
+
 def test_policies_and_metrics_are_read_off_each_run():
     results = made(*seeds([60, 70]))
     assert results.policies().mean("policy").to_dict() == {"nes": 50, "es": 65, "last": 65}
@@ -152,7 +157,11 @@ def test_the_manuals_chapter_runs(root, monkeypatch):
     monkeypatch.setenv("NOISEBOUND_WORKERS", "1")
     (text,) = re.findall(r"(?s)```python\n(.*?)```", (root / "docs" / "book.md").read_text("utf-8"))
     page = pages.run(text)[1]
-    assert "| CE+B |" in page and "Accuracy by epoch. Ours: mnist5k" in page and "The bound is worth 0.0 (a tie in every seed)" in page  # two epochs never reach it
+    assert (
+        "| CE+B |" in page
+        and "Accuracy by epoch. Ours: mnist5k" in page
+        and "The bound is worth 0.0 (a tie in every seed)" in page
+    )  # two epochs never reach it
 
 
 def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):

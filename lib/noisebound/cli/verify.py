@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from noisebound import data
 from noisebound._checks import InputError, number, one_of, whole
 from noisebound.experiments import Run, agreement, records
 from noisebound.experiments.execute import Runner
@@ -27,10 +26,9 @@ def checkable(paths: list[Path], seed: int, seconds: float) -> Iterator[tuple[st
     found = [(path, record) for path in paths for record in records.read(path)[1] if "description" in record]
     random.Random(seed).shuffle(found)
     for path, record in found:
-        name = record["run"]["dataset"]
-        if record["provenance"]["seconds"] <= seconds and (name not in data.DATASETS or data.at_hand(name)):
+        if record["provenance"]["seconds"] <= seconds:
             run = asked(path).get(record["description"])
-            if run and runner.at_hand(run) and runner.recording(run):
+            if run and runner.planner.at_hand(run) and runner.recording(run):
                 yield path.stem, run, record
 
 

@@ -93,13 +93,16 @@ def _network(name: str, side: int, weights: Any) -> Any:
         raise InputError(f"cannot load the weights of {name} ({cause}): {fix}") from None
 
 
+def cached_at(dataset: Dataset, backbone: str = DEFAULT, side: int = 128) -> Path:
+    key = hashlib.sha256(f"{dataset.digest()} {backbone} {side}".encode()).hexdigest()[:16]
+    return folder("cache") / f"features-{key}.npy"
+
+
 def features(dataset: Dataset, backbone: str = DEFAULT, side: int = 128, device: str = "cpu") -> Dataset:
     """The dataset with each image replaced by a frozen timm network's features, kept in `$NOISEBOUND_CACHE`."""
     if dataset.inputs.ndim != 4 or dataset.inputs.dtype != np.uint8 or dataset.inputs.shape[1] not in (1, 3):
         raise InputError(f"features are taken from grey or RGB images of uint8, which {dataset.name} does not hold")
-    key = hashlib.sha256(f"{dataset.digest()} {backbone} {side}".encode()).hexdigest()[:16]
-    path = folder("cache") / f"features-{key}.npy"
-    if not path.exists():
+    if not (path := cached_at(dataset, backbone, side)).exists():
         images = dataset.inputs[:, 0] if dataset.inputs.shape[1] == 1 else dataset.inputs.transpose(0, 2, 3, 1)
         found, _ = Backbone(backbone, side).to(device).extract(images, lambda x, side: square(Image.fromarray(x), side))
         np.save(buffer := io.BytesIO(), found)

@@ -36,6 +36,11 @@ def missing() -> dict[str, str]:
     return {name: publisher for name, publisher in needed.items() if not (folder("data") / name).exists()}
 
 
+def check() -> None:
+    """Raise the error that a missing or broken file of labels would."""
+    _read(LABELS, _label_sets)
+
+
 def labels(dataset: Dataset) -> dict[str, np.ndarray]:
     """CIFAR-10N's sets of labels by name, for the training rows of `dataset`: all of CIFAR-10, or its features."""
     clean, *sets = _read(LABELS, _label_sets)

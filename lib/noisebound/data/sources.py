@@ -9,7 +9,7 @@ import torch
 
 from noisebound._checks import InputError, one_of
 from noisebound._files import folder
-from noisebound.data.backbones import features
+from noisebound.data.backbones import cached_at, features
 from noisebound.data.dataset import Dataset
 from noisebound.data.images import decoded
 from noisebound.data.listings import IMAGE_SETS
@@ -37,8 +37,10 @@ CLASSES = {"emnist": 47, "cifar100": 100, "tiny_imagenet": 200, "clothing1m": 14
 
 
 def at_hand(name: str) -> bool:
-    """Whether a named dataset's files are in `$NOISEBOUND_DATA`, so that loading it would download nothing."""
-    name = FEATURES.get(name, one_of(name, DATASETS, "dataset"))
+    """Whether a named dataset is on this machine, so that loading it would download and extract nothing."""
+    if one_of(name, DATASETS, "dataset") in FEATURES:
+        any_cached = any(folder("cache").glob("features-*.npy"))
+        return any_cached and at_hand(FEATURES[name]) and cached_at(load(FEATURES[name])).exists()
     return name == "mnist5k" or any((folder("data") / (TORCHVISION.get(name) or IMAGE_SETS[name]).place).glob("*"))
 
 

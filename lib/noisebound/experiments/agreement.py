@@ -29,7 +29,9 @@ def gaps(recorded: Record, retrained: Record) -> Gaps:
 
     test, *validation = (np.abs(np.subtract(*both(metric))) for metric in ("test_accuracy", *POLICIES.values()))
     loss, again = both("train_loss")[:, 0]
-    return Gaps(100 * abs(loss - again) / max(abs(loss), 1), test[0], max(map(np.mean, (test, *validation))), test[-1])
+    return Gaps(
+        100 * abs(loss - again) / max(abs(loss), 1), test[0], max(each.mean() for each in (test, *validation)), test[-1]
+    )
 
 
 def faults(recorded: Record, retrained: Record) -> list[str]:

@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 from tqdm import tqdm
 
-from noisebound import data
 from noisebound._checks import InputError, whole
 from noisebound.experiments import library, local
 from noisebound.experiments.description import Run
@@ -80,18 +79,10 @@ class Runner:
         if self.planner.describe.patches:  # a worker would import the library without them
             self.workers = 1
 
-    def at_hand(self, run: Run) -> bool:
-        """Whether the run's data is on this machine."""
-        people = isinstance(run.noise, str) and run.noise in data.human.NOISES
-        named = isinstance(run.dataset, str)
-        return (not named or data.at_hand(str(run.dataset))) and not (
-            people and data.human.LABELS in data.human.missing()
-        )
-
     def recording(self, run: Run) -> Record | None:
         """A recording does not answer if the dataset is at hand and is not what it was made from."""
         for record in self.recorded.get(self.planner.describe(run), ()) if self.recorded else ():
-            same_data = not self.at_hand(run) or record["data"] == self.planner.data_digest(run)
+            same_data = not self.planner.at_hand(run) or record["data"] == self.planner.data_digest(run)
             if same_data and run.precision in ("auto", record["provenance"]["precision"]):
                 return _labelled(record, run, RECORDED)
         return None
@@ -99,7 +90,7 @@ class Runner:
     def find(self, run: Run) -> Record | None:
         """Trains nothing, and fetches no dataset for a run that is recorded."""
         recording = self.recording(run)
-        if recording and not (self.at_hand(run) and self.store.root.exists()):
+        if recording and not (self.planner.at_hand(run) and self.store.root.exists()):
             return recording
         record = self.store.read(self.planner.key(run))
         return _labelled(record, run, STORED) if record else recording

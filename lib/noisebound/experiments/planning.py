@@ -50,6 +50,12 @@ class Planner:
     def _device(self, run: Run) -> Device:
         return self._once(run.precision, lambda: self.choose_device(self.device, run.precision))
 
+    def at_hand(self, run: Run) -> bool:
+        """Whether the run's data is on this machine."""
+        name = run.dataset
+        images = not isinstance(name, str) or self._once(("at hand", name), lambda: data.at_hand(name))
+        return images and not (_by_people(run) and data.human.LABELS in data.human.missing())
+
     def data_digest(self, run: Run) -> str:
         """Frozen features count as the images that they come from, which spares extracting them."""
         return self._data(run.but(dataset=FEATURES[run.dataset]) if run.dataset in FEATURES else run)[1]
@@ -60,13 +66,17 @@ class Planner:
 
     def _key(self, run: Run, *trial: str) -> str:
         device = self._device(run)
-        people = self.noised(run).digest if isinstance(run.noise, str) and run.noise in data.human.NOISES else None
+        people = self.noised(run).digest if _by_people(run) else None
         kind = device.name.partition(":")[0]
         return identity.short_hash(self.describe(run), self.data_digest(run), people, kind, device.precision, *trial)
 
     def job(self, run: Run) -> Job:
         """Raises `InputError` for anything that would stop this run."""
         labels, run = run.labels(), run.resolved()
+        if run.dataset in FEATURES and not self.at_hand(run):
+            self.job(
+                run.but(dataset=FEATURES[run.dataset], model="mlp")
+            )  # any mistake shows before the slow extraction
         device = self._device(run)
         split, expected_rate, digest, measured = self.noised(run)
         assumes = run.assumed_noise is not None or run.assumed_rate is not None
@@ -115,12 +125,17 @@ class Planner:
     def noised(self, run: Run) -> Noised:
         """Depends on the data, noise and seed alone, so runs that differ in their loss share it."""
         how = run.noise, run.rate, run.validation, run.test, run.drop_wrong, run.seed
-        dataset, digest = self._data(run)
-        make = _relabelled if isinstance(run.noise, str) and run.noise in data.human.NOISES else _noised
+        if people := _by_people(run):
+            self._once(data.human.check, data.human.check)  # before CIFAR-10 is downloaded for nothing
+        (dataset, digest), make = self._data(run), _relabelled if people else _noised
         return self._once((dataset, how), lambda: make(run, dataset, digest))
 
     def _data(self, run: Run) -> tuple[data.Dataset, str]:
         return self._once((run.dataset, run.classes, run.subset), lambda: _dataset(run))
+
+
+def _by_people(run: Run) -> bool:
+    return isinstance(run.noise, str) and run.noise in data.human.NOISES
 
 
 def _whole(run: Run) -> data.Dataset:

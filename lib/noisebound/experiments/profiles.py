@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from noisebound._checks import one_of, share
+from noisebound._checks import InputError, one_of, share
 from noisebound.data import DATASETS
 from noisebound.experiments import execute, parameters, records
 from noisebound.experiments.description import Run, grid
@@ -35,6 +35,7 @@ class Settings:
         self.device = EXECUTORS[self.executor](values.get("device") or "auto").name
         asked = values.get("device") or "auto"
         self.replays = not values.get("retrain") and asked in ("auto", "cpu") and self.executor == "local"
+        self.refusal: str | None = None  # if set, the error for a run that is not recorded
         self._trained: set[str] = set()
         # For `noisebound sweep` and `verify`: what answers the runs in their place, and what has been declared.
         self.sweep: Callable[[Settings, list[Run]], list[Record]] | None = None
@@ -88,6 +89,8 @@ class Settings:
 
     def records(self, runs: list[Run]) -> list[Record]:
         """A record for each run: from the store, else from the book's recordings, else from training."""
+        if self.refusal and not self.sweep and not all(map(self._runner().recording, runs)):
+            raise InputError(self.refusal)
         found = self.sweep(self, runs) if self.sweep else self._runner().answers(runs)
         self.used |= dict.fromkeys(record["key"] for record in found)
         self._trained |= {record["key"] for record in found if record["origin"] == TRAINED}

@@ -35,18 +35,18 @@ class Bounded(Wrapper):
 
     def reduce(self, fit: Tensor, regulariser: Tensor | None, kept: Tensor) -> Tensor:
         self._check_reduction()
-        mean, count = self._over_ranks(super().reduce(fit, None, kept), kept)
+        shared = self._shared and fit.requires_grad
+        mean, count = self._whole(super().reduce(fit, None, kept), kept.sum(), shared)
         value = (mean - (self.bound if self.reduction == "mean" else self.bound * count)).abs()
         if regulariser is not None:
-            extra, _ = self._over_ranks(super().reduce(regulariser, None, kept), kept)
+            extra, _ = self._whole(super().reduce(regulariser, None, kept), kept.sum(), shared)
             mean, value = mean + extra, value + extra
         self.risk = mean.detach()
         return value
 
-    def _over_ranks(self, own: Tensor, kept: Tensor) -> tuple[Tensor, Tensor]:
+    def _whole(self, own: Tensor, count: Tensor, shared: bool) -> tuple[Tensor, Tensor]:
         """The whole batch's reduced loss and size. The gradient is this rank's part, scaled for DDP to average."""
-        count = kept.sum()
-        if not (self._shared and own.requires_grad):
+        if not shared:
             return own, count
         own = torch.where(count > 0, own * count, 0) if self.reduction == "mean" else own
         total, count = ranks.total(torch.stack([own, count.to(own)]))

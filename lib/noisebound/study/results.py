@@ -118,7 +118,8 @@ class Results:
         """Runs that differ in one field and share a seed, side by side: `first`, `second` and their `difference`."""
         sides = [self.where(**{field: [value]}).runs for value in (first, second)]
         keys = [name for name in ("setting", "loss", "policy", "seed") if name != field]
-        keys = keys[field in ("dataset", "noise", "rate", "setting") :]
+        if field in ("dataset", "noise", "rate"):  # the setting differs too
+            sides, keys = [side.drop(columns="setting") for side in sides], keys[1:]
         for side in sides:
             keys += layout.unnamed(side, keys)
         a, b = (side[[*keys, "value"]] for side in sides)
