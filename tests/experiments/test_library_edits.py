@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import noisebound
@@ -84,6 +85,13 @@ def test_descriptions_are_the_same_on_any_machine():
     assert (
         identity.Describer()(Run(loss="gce+b", loss_options={"a": 0.7}, rate=0.4)) == "4a7d818a1d1cc8e83b302654a1a362c7"
     )
+
+
+def test_copying_a_run_with_a_matrix_keeps_its_description():
+    describe = identity.Describer()
+    for T in np.random.default_rng(0).dirichlet(np.ones(10), (20, 10)):
+        run = Run(noise=T.T)
+        assert describe(run) == describe(run.but(seed=0)) == describe(run.but(seed=0).but(seed=0))
 
 
 def test_an_edit_after_import_is_refused(monkeypatch):

@@ -3,6 +3,8 @@
 import hashlib
 from typing import Any
 
+import numpy as np
+
 from noisebound.data import Dataset
 from noisebound.experiments import library
 from noisebound.experiments.description import FIELDS, Run
@@ -26,6 +28,12 @@ def changed(run: Run) -> dict[str, Any]:
     values = vars(run)
     found = {name: values[name] for name in DESCRIBED if values[name] != FROZEN.get(name, ...)}
     return found | {"loss_options": sorted(run.loss_options.items())}
+
+
+def rounded(values: dict[str, Any]) -> dict[str, Any]:
+    """A matrix is normalised whenever its run is copied, which can move its last bits."""
+    matrices = (name for name in ("noise", "assumed_noise") if isinstance(values.get(name), tuple))
+    return values | {name: np.round(values[name], 12).tolist() for name in matrices}
 
 
 def registered(run: Run) -> Any:
@@ -54,13 +62,14 @@ class Describer:
         if isinstance(run.dataset, Dataset) and run.dataset not in self._digests:
             self._digests[run.dataset] = run.dataset.digest()
         dataset = run.dataset if isinstance(run.dataset, str) else ("own", self._digests[run.dataset])
+        values = rounded(changed(run))
         if built_in(run):
             names = {
                 str(n).removesuffix("+b") for n in (run.loss, run.loss_options.get("base"), run.model, run.augment)
             }
-            fields, edits = repr(changed(run)), library.edits_for(names)
+            fields, edits = repr(values), library.edits_for(names)
         else:
-            fields, edits = Fingerprint((changed(run), registered(run)), portable=True).hex, library.edits_for(None)
+            fields, edits = Fingerprint((values, registered(run)), portable=True).hex, library.edits_for(None)
         return short_hash(library.pinned()["generation"], edits, self.patches, dataset, fields)
 
 
