@@ -60,7 +60,6 @@ study = Study(globals())
 def redraw(rate: float, c: int) -> np.ndarray:
     u = 0.5 * np.eye(c)[0] + 0.5 / c
     redrawn = u * rate * c / (c - 1)  # a redraw may return the true label
-    redrawn = np.round(redrawn * 2**50) / 2**50  # so that columns sum to exactly 1
     return (1 - redrawn.sum()) * np.eye(c) + redrawn[:, None]
 
 

@@ -44,22 +44,23 @@ def _scoreboard(chapters: dict[str, dict[str, Any]]) -> str:
 
 
 def filled(page: str, root: Path) -> str:
-    """Replace `<!-- scoreboard -->`, `<!-- answer: NAME -->` and `<!-- figure: NAME -->`; say what was not made."""
+    """Replace `<!-- scoreboard -->`, and `<!-- KIND: NAME -->` for an answer, a figure, or its picture alone."""
     chapters = _chapters(root)
     named = {
         about["name"]: (about, data) for n in chapters.values() for about, data in _outputs(n) if about.get("name")
     }
 
     def figure(match: re.Match[str]) -> str:
-        if match[1] not in named:
+        if match[2] not in named:
             return ""
-        about, data = named[match[1]]
+        about, data = named[match[2]]
         picture = "data:image/png;base64," + "".join(data["image/png"]).strip()
-        return f"![{about['alt']}]({picture})\n\n{{numref}}`{match[1]}`: {about['caption']}"
+        caption = f"\n\n{{numref}}`{match[2]}`: {about['caption']}" if match[1] == "figure" else ""
+        return f"![{about['alt']}]({picture}){caption}"
 
     answers = {
-        a["answer"]: "".join(d["text/markdown"]) for n in chapters.values() for a, d in _outputs(n) if "answer" in a
+        a["answer"]: " ".join("".join(d["text/markdown"]).split()) for n in chapters.values() for a, d in _outputs(n) if "answer" in a
     }
     page = re.sub(r"<!-- answer: (\S+) -->", lambda m: answers.get(m[1], "*Not run under these settings.*"), page)
     page = re.sub(r"\{numref\}`(.*?)`", lambda m: m[0] if m[1] in named else "not run under these settings", page)
-    return re.sub(r"<!-- figure: (\S+) -->", figure, page).replace("<!-- scoreboard -->", _scoreboard(chapters))
+    return re.sub(r"<!-- (figure|picture): (\S+) -->", figure, page).replace("<!-- scoreboard -->", _scoreboard(chapters))
