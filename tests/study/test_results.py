@@ -140,6 +140,11 @@ def test_each_profile_is_a_function_of_the_protocol():
     assert protocol("6.1").at("laptop", dataset="cifar10", rate=0.2) == Run(rate=0.2)
 
 
+def test_a_protocols_control_stays_whatever_the_rates():
+    columns = study(name="supp2", rates=[0.3]).columns
+    assert [(run.noise, run.rate) for run in columns] == [("symmetric", 0), ("symmetric", 0.3), ("asymmetric", 0.3)]
+
+
 def test_parameters_beat_the_protocol_and_an_axis_beats_both():
     assert {run.lr for run in study("full").grid(loss="mae")} == {1e-3}
     assert {run.lr for run in study("full", lr=0.5).grid(loss="mae")} == {0.5}

@@ -78,6 +78,7 @@ def execute(root: Path, parameters: dict[str, Any], chapter: str) -> None:
             request_save_on_cell_execute=False,
             stderr_file=sys.stderr,
             cwd=root,
+            extra_arguments=["--log-level=CRITICAL"],  # or a kernel may report its own shutdown as an error
             config=Config(KernelManager=Config(transport_encryption="auto")),
         )
     except papermill.PapermillExecutionError as error:

@@ -61,7 +61,12 @@ class Study:
     @property
     def columns(self) -> list[Run]:
         """The protocol's columns at this profile's scale, with the user's `dataset` and `rates`."""
-        return self.settings.columns(self.protocol.table(self.profile, self.overrides.get("dataset")))
+        table = self.protocol.table(self.profile, self.overrides.get("dataset"))
+        if not self.protocol.controls or not any(run.rate for run in table):
+            return self.settings.columns(table)
+        noisy = self.settings.columns(run for run in table if run.rate)
+        clean = {run.dataset: run.but(noise="symmetric", rate=0) for run in noisy}
+        return [*clean.values(), *(run for run in noisy if run.rate)]
 
     def column(self, **fields: Any) -> Run:
         """A column of one's own, stated at the source's scale, at this profile's."""

@@ -26,6 +26,7 @@ class Protocol:
     readings: Sequence[Changes] = ()  # columns that `full` adds, where the source can be read in two ways
     full: Changes = field(default_factory=dict)  # what changes along with the network
     laptop: Changes = field(default_factory=dict)  # what `laptop` keeps of it
+    controls: bool = False  # whether each dataset keeps a column with no noise, whatever the user's rates
     seeds: int = 3
     settle: Callable[[Run, bool], Run] = lambda run, whole: run  # one cell's own settings; `whole` is off on mnist5k
 

@@ -135,6 +135,7 @@ PROTOCOLS = {
         chapter="label_confidence",
         full=SMALL_SGD,
         laptop=SMALL_SGD,
+        controls=True,
         seeds=5,
         settle=ahn,
     ),
