@@ -5,10 +5,12 @@
 """
 
 import argparse
+from fnmatch import fnmatch
 from itertools import islice
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import numpy as np
 import pandas as pd
 
 from noisebound.cli.verify import checkable
@@ -19,13 +21,15 @@ from noisebound.experiments.jobs import Job
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--recordings", default="*", help="a pattern for their names")
     parser.add_argument("--sample", type=int, default=30)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=10, help="draw no run that took longer")
     parser.add_argument("--precision", default="float32")
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    drawn = list(islice(checkable(records.files(), arguments.seed, arguments.seconds), arguments.sample))
+    paths = [path for path in records.files() if fnmatch(path.stem, arguments.recordings)]
+    drawn = list(islice(checkable(paths, arguments.seed, arguments.seconds), arguments.sample))
     with TemporaryDirectory() as empty, patch.object(Job, "threads", arguments.threads):
         again = Runner("cpu", store=empty, workers=1).answers(
             [r.but(precision=arguments.precision) for _, r, _ in drawn]
@@ -33,6 +37,7 @@ def main() -> None:
     rows = [
         {"recording": name, "loss": old["run"]["loss"], "recorded in": old["provenance"]["precision"]}
         | agreement.gaps(old, new)._asdict()
+        | {"share of tolerance": max(np.divide(agreement.gaps(old, new), agreement.tolerance(new)))}
         | {"faults": ", ".join(agreement.faults(old, new))}
         for (name, _, old), new in zip(drawn, again, strict=True)
     ]

@@ -254,7 +254,7 @@ axes[0].set(ylabel="clean gradients")
 axes[3].set(ylabel="degrees")
 study.figure(
     """The gradient of one batch under redrawn symmetric noise (thesis A.1.2.2, which has no figure). Bands are the
-    range over seeds. Ours: mnist5k, an MLP after 20 steps of gradient descent on clean labels.""",
+    range over seeds. Ours: mnist5k, an MLP trained by this page for 20 steps on clean labels.""",
     alt="Bias, spread, length and angle of the gradient by noise rate, for CE, FCE and BCE. BCE's bias is zero.",
     name="fig-gradient-bias",
 )

@@ -194,7 +194,7 @@ if demonstrating:
     }
     study.say("""Here we corrupted the labels ourselves, so we can mark the result. Symmetric noise is the easy
         case: [people's mistakes](human_noise.ipynb) fall on the hard images, and are harder to find.""")
-    caption = f"Ours: {count:,} digits of mnist5k, one seed. `fit` saw none of the clean labels."
+    caption = f"Ours: {count:,} digits of mnist5k, one seed, trained by this page. `fit` saw no clean label."
     study.table(pd.DataFrame({"value": found}).rename_axis("measure"), caption)
 else:
     study.say(f"This run's folder is {report.escape(folder)}.")

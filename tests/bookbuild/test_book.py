@@ -37,10 +37,9 @@ def test_generated_notebooks_match_their_source(chapter):
     text = "".join(output.get("data", {}).get("text/markdown", "") for output in outputs(executed))
     assert "profile laptop" in text and not re.search(r"\bnan\b|/home/|site-packages|−0\.0\b", text)
     captions = [conversion.details(output).get("caption", "") for output in outputs(executed)]
-    ours = [line for line in [*text.splitlines(), *captions] if "Ours:" in line]
-    assert all("recorded on" in line and "trained " not in line.split("Ours:")[1] for line in ours), (
-        "use an empty store"
-    )
+    ours = [line.split("Ours: ")[1] for line in [*text.splitlines(), *captions] if "Ours: " in line]
+    assert all(re.search("recorded on|trained by this page", line) for line in ours), "use an empty store"
+    assert not re.search("trained (now|earlier)", "".join(ours)), "record the chapter's runs"
 
 
 def test_the_front_page_finds_every_figure_and_verdict():

@@ -134,6 +134,7 @@ def edit(path, old, new):
 
 
 @pytest.mark.parametrize("chapter", WRONG)
+@pytest.mark.slow
 def test_every_solution_runs_alone_and_passes_its_check(course, chapter, monkeypatch, capsys):
     """Experiments train for one epoch, which is then repeated, so that their tables have every row."""
     train, work = experiments.run, []

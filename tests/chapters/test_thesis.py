@@ -10,6 +10,7 @@ import trees
 
 from noisebound import experiments, report
 from noisebound.cli import main
+from noisebound.experiments.jobs import Job
 from noisebound.study import script
 
 TRAINING = [
@@ -34,6 +35,7 @@ def environment(stand_ins, monkeypatch, root):
     monkeypatch.setenv("NOISEBOUND_DATA", str(stand_ins))
     monkeypatch.setenv("NOISEBOUND_WORKERS", "1")
     monkeypatch.setattr("torchvision.datasets.cifar.check_integrity", lambda path, md5: True)
+    monkeypatch.setattr(Job, "threads", 1)  # other tests share the cores
     monkeypatch.chdir(root)
 
 

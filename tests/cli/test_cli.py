@@ -14,6 +14,7 @@ sys.exit(main(sys.argv[1:]))
 """
 
 
+@pytest.mark.slow
 def test_train_prints_one_json_object_without_jupyter(python):
     done = python(
         "-c", WITHOUT_JUPYTER, "train", "--rate", 0.4, "--loss", "gce+b", "--option", "a=0.7", "--epochs", 3, "--json"

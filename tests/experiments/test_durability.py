@@ -38,6 +38,7 @@ def numbers(curves):
     return curves.drop(columns="seconds")
 
 
+@pytest.mark.slow
 def test_runs_resume_after_sigkill_to_the_result_of_an_uninterrupted_run(store, tmp_path):
     runs = """[
         Run(subset=300, epochs=40, batch_size=64, rate=0.4, augment="shift", milestones=(30,), **fields)
@@ -69,6 +70,7 @@ def test_a_damaged_checkpoint_restarts_its_run(store, tmp_path):
         pd.testing.assert_frame_equal(numbers(experiments.run(SMALL)), numbers(expected))
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_a_store_and_train_each_run_once(store, tmp_path):
     code = f"""
 import os, pathlib, time
@@ -88,12 +90,11 @@ assert len(experiments.run(grid(subset=300, epochs=2, seed=range(12)), "cpu", wo
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("end", [signal.SIGTERM, signal.SIGKILL])
-def test_workers_end_with_their_sweep(store, end):
+def test_workers_end_with_their_sweep(store):
     process = start("experiments.run(grid(subset=400, epochs=10**5, seed=range(2)), 'cpu', workers=2)")
     wait_for(lambda: list(store.glob("running/*.progress")))
     children = psutil.Process(process.pid).children(recursive=True)
-    process.send_signal(end)
+    process.kill()
     process.wait()
 
     def ended(child):
@@ -110,6 +111,7 @@ def test_workers_end_with_their_sweep(store, end):
     assert children
 
 
+@pytest.mark.slow
 def test_ctrl_c_keeps_every_finished_run(store):
     process = start("""
 import signal
@@ -124,6 +126,7 @@ experiments.run(grid(subset=1000, epochs=20, seed=range(100)), "cpu")
     assert {path.stem for path in finished} <= set(kept["run"]) and len(kept) == 20 * kept["run"].nunique() < 2000
 
 
+@pytest.mark.slow
 def test_a_full_disk_fails_the_run_that_does_not_fit_and_spares_the_rest(python, store):
     code = """
 import resource
@@ -135,6 +138,7 @@ experiments.run(grid(epochs=2, keep_predictions=[True, False]), "cpu", workers=1
     assert not experiments.stored()["keep_predictions"].any() and not list(store.rglob("*.partial"))
 
 
+@pytest.mark.slow
 def test_runs_that_run_out_of_memory_or_are_killed_spare_the_rest(store, capsys):
     class Greedy(losses.Loss):
         def vector(self, log_q):

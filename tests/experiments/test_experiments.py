@@ -16,6 +16,7 @@ def key(run):
     return Planner("cpu").job(run).key
 
 
+@pytest.mark.slow
 def test_a_grid_trains_once_and_gives_the_same_numbers_in_workers(store, tmp_path):
     runs = grid(SMALL, loss=["ce", "elr", "mixup"], seed=range(2))
     pooled = experiments.run(runs, "cpu", workers=2)

@@ -109,6 +109,13 @@ def test_a_function_patched_in_memory_trains_here_and_afresh(monkeypatch):
 
 
 @pytest.mark.slow
+def test_short_runs_give_their_pinned_curves(monkeypatch):
+    small = {name: run for name, run in pinning.probes().items() if "resnet" not in name}
+    monkeypatch.setattr(pinning, "probes", lambda: small)
+    assert set(pinning.differing(pinning.curves())) == library.pinned()["probes"].keys() - small.keys()
+
+
+@pytest.mark.slow
 def test_an_edit_retrains_and_the_pin_follows_only_a_refactoring(python, tmp_path):
     copy = shutil.copytree(Path(noisebound.__file__).parent, tmp_path / "lib" / "noisebound")
     pin = json.loads((copy / "experiments" / "pin.json").read_text())

@@ -95,6 +95,7 @@ def test_a_value_that_cannot_be_hashed_is_refused():
         fingerprint(CELL + "GAMMA = (x for x in range(3))")
 
 
+@pytest.mark.slow
 def test_a_loss_in_a_real_kernel_trains_in_workers_and_retrains_when_edited(tmp_path, store):
     (tmp_path / "helper.py").write_text("SCALE = 1\n")
     define = """

@@ -18,6 +18,8 @@ from noisebound.experiments import slurm as executor
 from noisebound.experiments.planning import Planner
 from noisebound.experiments.store import Store
 
+pytestmark = pytest.mark.slow
+
 CONFIGURATION = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)

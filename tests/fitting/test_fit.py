@@ -52,6 +52,7 @@ def test_fit_finds_the_noise_the_wrong_labels_and_the_classes(tmp_path):
         model.predict("photo.jpg")
 
 
+@pytest.mark.slow
 def test_a_class_twenty_times_rarer_is_learnt():
     x, _, given = blobs([1000, 50], nb.noise.transition("symmetric", 0.1, 2))
     new, truth, _ = blobs([100, 100], np.eye(2), seed=1)
@@ -61,6 +62,7 @@ def test_a_class_twenty_times_rarer_is_learnt():
     assert (predicted == truth)[:100].mean() > 0.97 and (predicted == truth)[100:].mean() > 0.8
 
 
+@pytest.mark.slow
 def test_noise_that_does_not_preserve_the_class_is_warned_of():
     x, _, given = blobs([300] * 3, [[0.35, 0, 0], [0.65, 1, 0], [0, 0, 1]])
     with pytest.warns(UserWarning) as warned:
@@ -77,6 +79,7 @@ def photos(root, colours, count=8):
             Image.fromarray(pixels).save(root / name / f"{k}.png")
 
 
+@pytest.mark.slow
 def test_the_notebook_reports_on_a_folder_and_keeps_its_names_as_text(python, root, tmp_path):
     script, formula = "<script>alert(1)", "=SUM($A$1_^)"
     photos(tmp_path / "@pets", {script: (200, 30, 30), formula: (30, 30, 200)})
@@ -106,6 +109,7 @@ def test_the_notebook_reports_on_a_folder_and_keeps_its_names_as_text(python, ro
         model.predict([tmp_path / "@pets" / script / "cut.png"])
 
 
+@pytest.mark.slow
 def test_a_backbone_from_a_local_file_is_saved_with_the_model(tmp_path, monkeypatch):
     import timm
 

@@ -12,6 +12,7 @@ ALL = losses.names()
 BATCH = ["truncated", "curriculum", "elr"]
 ELEMENTWISE = [name for name in ALL if name not in BATCH]
 INDEX = torch.arange(N)
+pytestmark = pytest.mark.filterwarnings("ignore:.*so it is (ce|js)")  # these test each formula on one plain batch
 
 
 def make(name, **options):

@@ -74,6 +74,7 @@ def test_numbers_and_plain_text_are_left_alone_in_a_spreadsheet(text):
     assert spreadsheet_text(text) == text
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_in_the_built_book_and_its_csv(root, tmp_path):
     texts = [
         "<script>alert(1)</script>", "<img src=x> &amp; <!-- api -->", "a|b *c* `d` [e](f) {ref}`g` \\",

@@ -88,6 +88,7 @@ def test_small_runs_are_packed_on_every_gpu_and_large_ones_are_not(monkeypatch):
 
 
 @pytest.mark.parametrize("model", ["mlp", "cnn", "resnet18"])
+@pytest.mark.slow
 def test_every_network_trains(model):
     rows = list(trainer(Run(subset=30, epochs=3, model=model, lr=1e-4)))
     assert rows[-1]["train_loss"] < rows[0]["train_loss"]
@@ -127,8 +128,9 @@ def test_the_gpu_agrees_with_the_cpu(loss):
 
 
 def test_the_bound_lifts_the_last_epoch_by_ten_points():
+    """These runs are recorded, so they train only once the library differs from its pin."""
     runs = experiments.grid(rate=0.4, loss=["ce", "ce+b", "gce", "gce+b", "sce", "sce+b"], seed=range(3))
-    results = experiments.outcomes(experiments.run(runs)).groupby("loss")["last"].mean()
+    results = experiments.outcomes(experiments.Settings({"profile": "laptop"}).run(runs)).groupby("loss")["last"].mean()
     assert min(results[f"{name}+b"] - results[name] for name in ("ce", "gce", "sce")) >= 10
 
 

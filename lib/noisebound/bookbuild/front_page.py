@@ -59,8 +59,13 @@ def filled(page: str, root: Path) -> str:
         return f"![{about['alt']}]({picture}){caption}"
 
     answers = {
-        a["answer"]: " ".join("".join(d["text/markdown"]).split()) for n in chapters.values() for a, d in _outputs(n) if "answer" in a
+        a["answer"]: " ".join("".join(d["text/markdown"]).split())
+        for n in chapters.values()
+        for a, d in _outputs(n)
+        if "answer" in a
     }
     page = re.sub(r"<!-- answer: (\S+) -->", lambda m: answers.get(m[1], "*Not run under these settings.*"), page)
     page = re.sub(r"\{numref\}`(.*?)`", lambda m: m[0] if m[1] in named else "not run under these settings", page)
-    return re.sub(r"<!-- (figure|picture): (\S+) -->", figure, page).replace("<!-- scoreboard -->", _scoreboard(chapters))
+    return re.sub(r"<!-- (figure|picture): (\S+) -->", figure, page).replace(
+        "<!-- scoreboard -->", _scoreboard(chapters)
+    )

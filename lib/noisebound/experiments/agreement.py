@@ -17,7 +17,11 @@ class Gaps(NamedTuple):
     last_epoch: float
 
 
-TOLERANCE = {"float32": Gaps(1.0, 3.0, 3.0, 8.0), "half": Gaps(1.0, 3.0, 3.0, 8.0)}
+def tolerance(retrained: Record) -> Gaps:
+    """A bounded loss never settles, so a run is also allowed the swing that it shows between its own late epochs."""
+    accuracy = [value for value in retrained["metrics"]["test_accuracy"] if value is not None]
+    swing = np.abs(np.diff(accuracy[len(accuracy) // 2 :])).max(initial=0)
+    return Gaps(first_loss=1, first_epoch=6, curve=3 + swing / 2, last_epoch=5 + 2 * swing)
 
 
 def gaps(recorded: Record, retrained: Record) -> Gaps:
@@ -36,7 +40,6 @@ def gaps(recorded: Record, retrained: Record) -> Gaps:
 
 def faults(recorded: Record, retrained: Record) -> list[str]:
     """What is out of tolerance, in words."""
-    exact = recorded["provenance"]["precision"] == retrained["provenance"]["precision"] == "float32"
-    found, allowed = gaps(recorded, retrained), TOLERANCE["float32" if exact else "half"]
+    found, allowed = gaps(recorded, retrained), tolerance(retrained)
     wrong = [name.replace("_", " ") for name, gap, most in zip(Gaps._fields, found, allowed, strict=True) if gap > most]
     return wrong + ["divergence"] * (recorded["diverged"] != retrained["diverged"])

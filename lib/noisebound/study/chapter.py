@@ -36,8 +36,8 @@ class Study:
     `experiments.Settings`.
     """
 
-    def __init__(self, namespace: Mapping[str, Any], protocol: str | Protocol = OURS) -> None:
-        self.protocol = sources.protocol(protocol) if isinstance(protocol, str) else protocol
+    def __init__(self, namespace: Mapping[str, Any], protocol: str | Protocol | None = None) -> None:
+        self.protocol = sources.protocol(protocol) if isinstance(protocol, str) else protocol or OURS
         self.settings = experiments.settings(namespace, self.protocol.seeds)
         self.patience = 10 if (given := vars(self.settings).get("patience")) is None else whole(given, "patience")
         self._claims: dict[str, report.Verdict] = {}
