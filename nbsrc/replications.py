@@ -20,12 +20,13 @@ device: str = "auto"  # has no effect here
 seeds: list[int] = None  # show only these seeds of each recording
 records: str = None  # a folder of recordings, in place of the book's own
 
-# %% tags=["remove-input"]
+# %% tags=["runs", "remove-input"]
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
 from noisebound import report
+from noisebound.experiments import grid, recordings
 from noisebound.study import (
     Replication,
     Results,
@@ -144,6 +145,58 @@ for number, (name, each) in enumerate(everything):
         each.results.table(caption, **options)
 
 # %% [markdown]
+# ## Where Table 6.1 differs
+#
+# Chapter 6 leaves much unsaid, so a miss may come from one of our assumptions. We vary three of them, on one seed. The
+# variants are not part of the replication above, and none was chosen for its score.
+#
+# - Fashion-MNIST's flips, as printed, also turn sneakers into boots. We took that for a misprint.
+# - We give the generalised cross-entropy (GCE) chapter 5's $a = 0.4$, where most papers use 0.7.
+# - We use Adam, which ignores the size of a loss's gradient. Gradient descent with momentum (SGD) does not, so under it
+#   a loss with small gradients, as GCE or the mean squared error (MSE) may have, should memorise more slowly.
+
+# %% tags=["runs"]
+redrawn = protocol("6.1").table("full")[1]  # Fashion-MNIST, 60% of labels redrawn
+variants = [
+    redrawn.but(loss="gce", loss_options={"a": 0.7}),
+    *grid(redrawn, loss=["ce", "gce", "mse"], optimiser="sgd", lr=0.01),
+]
+if study.sweeping:  # `noisebound sweep replications` trains these; the page does not
+    study.run_as_given(variants)
+
+
+# %% tags=["remove-input"]
+def variant(runs: pd.DataFrame) -> np.ndarray:
+    causes = {
+        "flips as printed": runs["noise"] == "fashion_printed",
+        "a = 0.7": runs.reindex(columns=["a"])["a"] == 0.7,
+        "SGD at 0.01": runs["optimiser"] == "sgd",
+    }
+    return np.select(list(causes.values()), list(causes), "as above")
+
+
+sources = recordings(study.records).values()
+curves = [r.curves for r in sources if r.chapter in ("early_stopping", "replications")]
+tried = Results.of(pd.concat(curves) if curves else pd.DataFrame())
+tried = tried.where(dataset="fashion", model="mlp", epochs=100, seed=0, rate=[0.4, 0.6])
+tried = tried.where(noise=[redrawn.noise, "asymmetric", "fashion_printed"])
+tried = tried.where(keep_predictions=False).assign(
+    variant=variant,
+    cell=lambda runs: (
+        runs["loss"].map(report.label)
+        + np.where(runs["noise"] == redrawn.noise, ", redraw 60%", ", flips 40%")
+    ),
+)
+varied = tried.where(variant=lambda name: name != "as above").runs["cell"]
+tried.where(cell=list(varied)).policies().where(policy=["nes", "last"]).table(
+    "Clean test accuracy (%) on Fashion-MNIST under other assumptions, beside Table 6.1 as published.",
+    rows=["cell", "variant"],
+    columns="policy",
+    beside="6.1",
+    name="tab-variants",
+)
+
+# %% [markdown]
 # ## Verdicts
 #
 # Each source is judged on its most faithful recording that has three seeds.
@@ -167,14 +220,19 @@ def word(tests: list[Test]) -> str:
     if False in outcomes:
         return "Partly held" if True in outcomes else "Did not hold"
     if True in outcomes:
-        return "Held in part, and not settled in part" if None in outcomes else "Held"
+        return "Held, where the runs can tell" if None in outcomes else "Held"
     return "Not settled"
 
 
 def where(results: Results) -> str:
     runs = results.runs
     data = " and ".join(map(report.label, runs["dataset"].unique()))
-    return f"the whole of {data} ({report.label(runs['model'][0])}, {runs['epochs'].max()} epochs)"
+    network = {"mlp": "a small network"}.get(
+        name := runs["model"][0], report.label(name)
+    )
+    return (
+        f"the whole of {data}, with {network} trained for {runs['epochs'].max()} epochs"
+    )
 
 
 results, table = best("5.2")
@@ -217,14 +275,14 @@ stopped = stopped.assign(kind=np.where(symmetric, "symmetric", "other"))
 for kind in ("symmetric", "other"):
     tests.append(stopped.where(kind=kind).paired("policy", "es", "nes").below(1))
     claim = f"On whole datasets under {kind} noise, NES is within a point of ES."
-    study.claim(claim, tests[-1], "§6.5.2", table)
+    study.claim(claim, tests[-1], evidence=table, kind="ours")
 
 cells = results.runs.astype({"nes": float, "es": float}).groupby(["setting", "loss"])
 mean, sd = cells[["nes", "es"]].mean(), cells[["nes", "es"]].std()
 level = (mean["nes"] + sd["nes"] >= mean["es"] - sd["es"])[sd["nes"].notna()]
 what = "the percentage of cells in which NES is ahead of ES or their ranges of one sd overlap (published: 93)"
-claim = "On whole datasets, NES is level with ES in most cells, by the thesis's own criterion."
-study.claim(claim, computed(what, 100 * level.mean(), ".0f").above(50), "§6.5.2", table)
+claim = "On whole datasets, NES is level with ES in nearly every cell, by the thesis's own criterion."
+study.claim(claim, computed(what, 100 * level.mean(), ".0f").above(90), "§6.5.2", table)
 
 tests.append(stopped.ahead("policy", "nes", "last").above(50))
 claim = "On whole datasets, NES usually beats not stopping."

@@ -81,6 +81,14 @@ def test_an_edit_changes_the_runs_that_reach_it(edit, module, old, new, changed)
     assert {name for name, description in descriptions().items() if description != before[name]} == changed
 
 
+def test_a_module_added_to_the_library_counts(edit, monkeypatch):
+    monkeypatch.setitem(_source.IMPORTED, "mine", b"WIDTH = 1")
+    edit("models", "import math", "import math\nfrom noisebound import mine")
+    before = descriptions()
+    edit("mine", "1", "2")
+    assert all(description != before[name] for name, description in descriptions().items())
+
+
 def test_descriptions_are_the_same_on_any_machine():
     assert (
         identity.Describer()(Run(loss="gce+b", loss_options={"a": 0.7}, rate=0.4)) == "4a7d818a1d1cc8e83b302654a1a362c7"

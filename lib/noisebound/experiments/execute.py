@@ -125,6 +125,8 @@ class Runner:
         return _labelled(record, run, TRAINED if key in trained else STORED)
 
     def _train(self, missing: dict[str, Job], wanted: int, deadline: float) -> None:
+        if time.monotonic() > deadline:
+            raise OutOfTime
         library.check_unchanged()
         store, jobs, failures = self.store, list(missing.values()), []
         store.check_writable()

@@ -20,8 +20,12 @@ from noisebound.experiments.fingerprint import Fingerprint, is_users
 
 PIN = Path(__file__).with_name("pin.json")
 LAYERS = ("noise/", "losses/", "theory/", "data/", "models", "training/")
-DECIDING = (*LAYERS, "_checks", *(f"experiments/{name}" for name in ("description", "objectives", "planning", "jobs")))
-ASIDE = ("training/stopping", "training/precision_race")  # one reads a finished run; the other's choice is in the key
+# Every module can decide a result, a new one included, but for these. The precision that is chosen is in the key.
+ASIDE = (
+    "__", "_files", "_source", "_spreadsheets", "selfcheck", "bookbuild/", "cli/", "experiments/", "fitting/",
+    "report/", "study/", "training/stopping", "training/precision_race",
+)  # fmt: skip
+DECIDING = tuple(f"experiments/{name}" for name in ("description", "objectives", "planning", "jobs"))
 CHOICES = (
     "losses/elementwise", "losses/batch", "losses/recent", "training/confidence", "models", "data/augment",
     "data/randaugment",
@@ -64,7 +68,7 @@ def _statements(text: bytes) -> Iterator[tuple[str, ast.AST]]:
 
 def definitions(texts: Mapping[str, bytes]) -> dict[str, Definition]:
     found = {}
-    for module in sorted(name for name in texts if name.startswith(DECIDING) and name not in ASIDE):
+    for module in sorted(name for name in texts if name in DECIDING or not name.startswith(ASIDE)):
         found[f"{module}:"] = Definition(module, "", [])
         for name, node in _statements(texts[module]):
             found.setdefault(f"{module}:{name}", Definition(module, name, [])).nodes.append(node)
