@@ -36,7 +36,7 @@ from noisebound.study import (
     protocol,
 )
 from noisebound.study import replications as recorded
-from noisebound.study.tables import published
+from noisebound.study.tables import matched, published
 
 study = Study(globals())
 
@@ -69,7 +69,7 @@ def signs(name: str, cells: pd.DataFrame) -> pd.DataFrame:
     return np.sign(pd.concat([means[:0], *gaps]).dropna())
 
 
-# %% tags=["hide-input"]
+# %% tags=["remove-input"]
 def title(name: str) -> str:
     return "Ahn et al.'s Table 2" if name == "supp2" else f"Table {name}"
 
@@ -88,22 +88,26 @@ def agreement(name: str, each: Replication) -> dict[str, object]:
 
 
 everything = [(name, each) for name in found for each in found[name]]
-_, axes = plt.subplots(1, max(len(everything), 1), figsize=(7.5, 3.9), squeeze=False)
-for ax, (name, each) in zip(axes[0], everything, strict=False):
-    cells = each.cells()
-    span = np.array([min(cells["published"].min(), cells["ours"].min()) - 3, 100])
-    ax.fill_between(span, span - 2, span + 2, color="#dddddd", label="within 2 points")
-    for dataset, points in cells.groupby("dataset"):
-        look = {"mnist": "o", "fashion": "x"}.get(dataset, "+")
-        ax.scatter(*points[["published", "ours"]].T.values, 14, marker=look)
-        ax.collections[-1].set_label(report.label(dataset))
-    ax.set(title=title(name), xlabel="published (%)", ylabel="ours (%)", aspect="equal")
-caption = "Clean test accuracy in each published cell that has a recording. The tables below say what was run."
-alt = "Our accuracy against the published one, cell by cell, around the diagonal."
-study.figure(caption, alt, "fig-replication")
 caption = "How far the recorded runs agree with the published tables."
 rows = pd.DataFrame(agreement(*pair) for pair in everything)
 study.table(rows, caption, "tab-agreement")
+
+# %% tags=["hide-input"]
+height = max(1, -(-len(everything) // 2))
+fig = plt.figure(figsize=(7.5, 3.4 * height))
+for number, (name, each) in enumerate(everything, 1):
+    ax, cells = fig.add_subplot(height, 2, number), each.cells()
+    span = np.array([min(cells["published"].min(), cells["ours"].min()) - 3, 100])
+    ax.fill_between(span, span - 2, span + 2, color="#dddddd", label="within 2 points")
+    for dataset, points in cells.groupby("dataset"):
+        marker, colour = {"mnist": "o0", "fashion": "x1"}.get(dataset, "+2")
+        look = {"marker": marker, "color": f"C{colour}", "label": report.label(dataset)}
+        ax.scatter(points["published"], points["ours"], 14, **look)
+    ax.set(title=f"{title(name)}\n{each.departures or 'to protocol'}")
+    ax.set(xlabel="published (%)", ylabel="ours (%)")
+caption = "Clean test accuracy in each published cell that has a recording. The tables below say what was run."
+alt = "Our accuracy against the published one, cell by cell, around the diagonal."
+study.figure(caption, alt, "fig-replication")
 
 # %% [markdown]
 # A cell is run *to protocol* when its runs match all that the source states. Chapter 6 and appendix A name no network
@@ -168,7 +172,7 @@ if study.sweeping:  # `noisebound sweep replications` trains these; the page doe
 # %% tags=["remove-input"]
 def variant(runs: pd.DataFrame) -> np.ndarray:
     causes = {
-        "flips as printed": runs["noise"] == "fashion_printed",
+        "the flips as printed": runs["noise"] == "fashion_printed",
         "a = 0.7": runs.reindex(columns=["a"])["a"] == 0.7,
         "SGD at 0.01": runs["optimiser"] == "sgd",
     }
@@ -188,13 +192,31 @@ tried = tried.where(keep_predictions=False).assign(
     ),
 )
 varied = tried.where(variant=lambda name: name != "as above").runs["cell"]
-tried.where(cell=list(varied)).policies().where(policy=["nes", "last"]).table(
+tried = tried.where(cell=list(varied)).policies().where(policy=["nes", "last"])
+tried.table(
     "Clean test accuracy (%) on Fashion-MNIST under other assumptions, beside Table 6.1 as published.",
     rows=["cell", "variant"],
     columns="policy",
     beside="6.1",
     name="tab-variants",
 )
+
+# %% tags=["remove-input"]
+if tried:
+    beside = matched(tried.runs, ["6.1"], "test_accuracy")
+    beside["miss"] = (beside["value"] - beside["mean"]).abs()
+    misses = beside.groupby(["cell", "variant"])["miss"].max()
+    lines = [
+        f"- {cell}: {misses.get((cell, 'as above'), np.nan):.1f} as above, and {miss:.1f} with {name}."
+        for (cell, name), miss in misses.items()
+        if name != "as above"
+    ]
+    study.say("The larger of a row's two misses, in points:\n\n" + "\n".join(lines))
+
+# %% [markdown]
+# Where a variant closes most of a gap, it is a likely cause, though one seed cannot prove that the thesis used it. We
+# have not pursued the gaps at the last epoch for BCE, or under the PCA split, which divides each class by its first
+# principal component.
 
 # %% [markdown]
 # ## Verdicts
