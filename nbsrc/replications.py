@@ -133,7 +133,9 @@ study.table(pd.DataFrame(coverage, headings).T, caption, "tab-coverage")
 #
 # Where a recording uses a smaller network or a shorter run, compare the pattern and not the level: a network that
 # trains for less has less time to memorise. In Table 6.1, *uniform redraw* draws a label afresh from all ten classes,
-# so a tenth of the redrawn labels stay right, and ES is early stopping on clean validation labels.
+# so a tenth of the redrawn labels stay right, and ES is early stopping on clean validation labels. Table A.1
+# does not say whether its symmetric noise is such a redraw, so each reading is set beside the same published cell, and
+# counted above. Its levels depend on a network that it does not name, and we have not pursued those gaps.
 
 # %% tags=["hide-input"]
 evidence = {}
