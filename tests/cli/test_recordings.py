@@ -44,6 +44,7 @@ def book(tmp_path, monkeypatch):
     (tmp_path / "nbsrc").mkdir()
     (tmp_path / "nbsrc" / "mine.py").write_text(CHAPTER)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("noisebound.training.precision_race.remembered", lambda processor: "float32")
     monkeypatch.setenv("NOISEBOUND_WORKERS", "1")
     return tmp_path / "book" / "records" / "mine.jsonl"
 
