@@ -3,21 +3,11 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from formulas import Formula
 
 from noisebound import InputError, losses, noise, theory
 
 P = np.array([[0.6, 0.3, 0.1], [0.15, 0.4, 0.45]])
-
-
-class Formula(losses.Loss):
-    """A user's loss: it has no closed form, so its minimiser is searched for."""
-
-    def __init__(self, formula):
-        super().__init__()
-        self.formula = formula
-
-    def vector(self, log_q):
-        return self.formula(log_q.exp())
 
 
 @pytest.mark.parametrize("name", ["ce", "mse", "spherical"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from formulas import Formula
 
 from noisebound import experiments, losses, noise, theory
 from noisebound._checks import InputError
@@ -23,17 +24,6 @@ def cosines(c):
 
 def points(c, count=200):
     return np.random.default_rng(1).dirichlet(np.ones(c), count)
-
-
-class Formula(losses.Loss):
-    """A user's loss, from a function of q."""
-
-    def __init__(self, formula):
-        super().__init__()
-        self.formula = formula
-
-    def vector(self, log_q):
-        return self.formula(log_q.exp())
 
 
 def linear(matrix, offset=0.0):

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -40,9 +41,7 @@ def verify(
     known = sorted({header["chapter"] for header in headers.values()})
     chosen = [one_of(name, known, "chapter with recordings") for name in chapters] or known
     paths = [path for path, header in headers.items() if header["chapter"] in chosen]
-    drawn = [
-        found for _, found in zip(range(count), checkable(paths, seed, number(seconds, "--seconds", 0)), strict=False)
-    ]
+    drawn = list(islice(checkable(paths, seed, number(seconds, "--seconds", 0)), count))
     if not drawn:
         raise NothingToVerify(
             f"no recorded run can be checked: each lacks its data, took over {seconds:g} s (see --seconds), "

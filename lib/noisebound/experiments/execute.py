@@ -100,10 +100,13 @@ class Runner:
         jobs = sorted((self.planner.job(run) for run in runs), key=lambda job: job.seed)
         return {job.key: job for job in jobs if not self._adopt(job)}
 
+    def _former(self, job: Job) -> Record | None:
+        """The job's record under the key that it had before keys covered the library's code."""
+        return self.store.read(job.former_key) if job.as_released else None
+
     def _adopt(self, job: Job) -> bool:
-        """Copy a record to its key, from the one that it had before keys covered the library's code."""
-        record = self.store.read(job.former_key) if job.as_released else None
-        if record:
+        """Copy a former record to the job's key."""
+        if record := self._former(job):
             with suppress(OSError):  # a read-only store is then read under the old key each time
                 self.store.write(job.completed(record) | {"was": job.former_key})
         return bool(record)
@@ -119,7 +122,7 @@ class Runner:
         key = self.planner.key(run)
         if (record := self.store.read(key)) is None:
             job = self.planner.job(run)
-            if (record := self.store.read(job.former_key) if job.as_released else None) is None:
+            if (record := self._former(job)) is None:
                 raise InputError(f"{self.store.path(key)} cannot be read or replaced: point NOISEBOUND_STORE elsewhere")
             record = job.completed(record) | {"key": job.former_key}
         return _labelled(record, run, TRAINED if key in trained else STORED)

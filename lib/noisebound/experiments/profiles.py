@@ -32,8 +32,8 @@ class Settings:
         vars(self).update(values)
         self.profile = one_of(values["profile"], PROFILES, "profile")
         self.executor = one_of(values.get("executor") or "local", EXECUTORS, "executor")
-        self.device = EXECUTORS[self.executor](values.get("device") or "auto").name
         asked = values.get("device") or "auto"
+        self.device = EXECUTORS[self.executor](asked).name
         self.replays = not values.get("retrain") and asked in ("auto", "cpu") and self.executor == "local"
         self.refusal: str | None = None  # if set, the error for a run that is not recorded
         self._trained: set[str] = set()
