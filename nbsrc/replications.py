@@ -48,8 +48,10 @@ study = Study(globals())
 # forward correction (FCE), the backward correction (BCE) and plain cross-entropy (CE). A replication can agree in
 # *level*, cell by cell, and in the *sign* of those comparisons.
 
-# %%
+# %% tags=["runs"]
 bounded = [(f"{name}+b", name) for name in ("ce", "gce", "sce", "fce", "cep")]
+
+# %%
 compares = {
     "5.2": ("loss", bounded),
     "6.1": ("policy", [("nes", "last")]),
@@ -135,7 +137,7 @@ study.table(pd.DataFrame(coverage, headings).T, caption, "tab-coverage")
 # trains for less has less time to memorise. In Table 6.1, *uniform redraw* draws a label afresh from all ten classes,
 # so a tenth of the redrawn labels stay right, and ES is early stopping on clean validation labels. Table A.1
 # does not say whether its symmetric noise is such a redraw, so each reading is set beside the same published cell, and
-# counted above. Its levels depend on a network that it does not name, and we have not pursued those gaps.
+# counted above.
 
 # %% tags=["hide-input"]
 evidence = {}
@@ -147,25 +149,32 @@ for number, (name, each) in enumerate(everything):
     options = {"name": evidence[name, each.departures], "beside": each.tables}
     if name == "6.1":
         each.results.policies().table(caption, ["setting", "loss"], "policy", **options)
+    elif name == "A.1":
+        each.results.table(caption, "setting", "loss", **options)
     else:
         each.results.table(caption, **options)
 
 # %% [markdown]
 # ## Where Table 6.1 differs
 #
-# Chapter 6 leaves much unsaid, so a miss may come from one of our assumptions. We vary three of them, on one seed. The
+# Chapter 6 leaves much unsaid, so a miss may come from one of our assumptions. We vary four of them, on one seed. The
 # variants are not part of the replication above, and none was chosen for its score.
 #
 # - Fashion-MNIST's flips, as printed, also turn sneakers into boots. We took that for a misprint.
 # - We give the generalised cross-entropy (GCE) chapter 5's $a = 0.4$, where most papers use 0.7.
 # - We use Adam, which ignores the size of a loss's gradient. Gradient descent with momentum (SGD) does not, so under it
 #   a loss with small gradients, as GCE or the mean squared error (MSE) may have, should memorise more slowly.
+# - We use Adam's default learning rate, ten times the 0.0001 of chapter 5 and appendix A. Most of our networks
+#   end lower than the published ones, as they would if they memorised faster. That is plainest for BCE, and under the
+#   *PCA split*, which divides each class by its first principal component and gives each half its own noise.
 
 # %% tags=["runs"]
-redrawn = protocol("6.1").table("full")[1]  # Fashion-MNIST, 60% of labels redrawn
+_, redrawn, _, _, halved = protocol("6.1").table("full")  # Fashion's 60%; the PCA split
 variants = [
     redrawn.but(loss="gce", loss_options={"a": 0.7}),
     *grid(redrawn, loss=["ce", "gce", "mse"], optimiser="sgd", lr=0.01),
+    *grid(redrawn, loss=["ce", "bce"], lr=1e-4),
+    halved.but(lr=1e-4),
 ]
 if study.sweeping:  # `noisebound sweep replications` trains these; the page does not
     study.run_as_given(variants)
@@ -177,26 +186,36 @@ def variant(runs: pd.DataFrame) -> np.ndarray:
         "the flips as printed": runs["noise"] == "fashion_printed",
         "a = 0.7": runs.reindex(columns=["a"])["a"] == 0.7,
         "SGD at 0.01": runs["optimiser"] == "sgd",
+        "Adam at 0.0001": runs["lr"] == 1e-4,
     }
     return np.select(list(causes.values()), list(causes), "as above")
 
 
+def recorded_by(*chapters: str) -> Results:
+    curves = [r.curves for r in sources if r.chapter in chapters]
+    return Results.of(pd.concat(curves) if curves else pd.DataFrame())
+
+
 sources = recordings(study.records).values()
-curves = [r.curves for r in sources if r.chapter in ("early_stopping", "replications")]
-tried = Results.of(pd.concat(curves) if curves else pd.DataFrame())
-tried = tried.where(dataset="fashion", model="mlp", epochs=100, seed=0, rate=[0.4, 0.6])
-tried = tried.where(noise=[redrawn.noise, "asymmetric", "fashion_printed"])
-tried = tried.where(keep_predictions=False).assign(
+own = recorded_by("replications")
+own = own.where(seed=chosen) if chosen else own
+noises = {
+    redrawn.noise: "Fashion-MNIST, redraw 60%",
+    "asymmetric": "Fashion-MNIST, flips 40%",
+    "fashion_printed": "Fashion-MNIST, flips 40%",
+    halved.noise: "MNIST, PCA split 30%",
+}
+tried = recorded_by("early_stopping", "replications")
+tried = tried.where(dataset=["mnist", "fashion"], model="mlp", epochs=100, seed=0)
+tried = tried.where(noise=list(noises), rate=[0.3, 0.4, 0.6], keep_predictions=False)
+tried = tried.assign(
     variant=variant,
-    cell=lambda runs: (
-        runs["loss"].map(report.label)
-        + np.where(runs["noise"] == redrawn.noise, ", redraw 60%", ", flips 40%")
-    ),
+    cell=lambda runs: runs["noise"].map(noises) + ", " + runs["loss"].map(report.label),
 )
 varied = tried.where(variant=lambda name: name != "as above").runs["cell"]
 tried = tried.where(cell=list(varied)).policies().where(policy=["nes", "last"])
 tried.table(
-    "Clean test accuracy (%) on Fashion-MNIST under other assumptions, beside Table 6.1 as published.",
+    "Clean test accuracy (%) under other assumptions, beside Table 6.1 as published.",
     rows=["cell", "variant"],
     columns="policy",
     beside="6.1",
@@ -216,9 +235,85 @@ if tried:
     study.say("The larger of a row's two misses, in points:\n\n" + "\n".join(lines))
 
 # %% [markdown]
-# Where a variant closes most of a gap, it is a likely cause, though one seed cannot prove that the thesis used it. We
-# have not pursued the gaps at the last epoch for BCE, or under the PCA split, which divides each class by its first
-# principal component.
+# Where a variant closes most of a gap, it is a likely cause, though one seed cannot prove that the thesis used it.
+#
+# ## Where Table A.1 differs
+#
+# Appendix A states its learning rate, batch size and epochs. That leaves the reading of "symmetric", which the table
+# above varies, and the network. One that learnt as ours does, only more slowly, would end with the accuracies that ours
+# has at an earlier epoch, so we first look for such an epoch.
+
+# %% tags=["remove-input"]
+lines = []
+for each in found["A.1"][:1]:
+    target = each.cells().set_index(["setting", "loss"])["published"]
+    curves = each.results.curves.groupby(["setting", "loss", "epoch"], sort=False)
+    misses = curves["test_accuracy"].mean().unstack().sub(target, axis=0).abs()
+    for setting, miss in misses.groupby("setting", sort=False).max().iterrows():
+        miss = miss.dropna()
+        lines.append((setting, miss.iloc[-1], miss.min(), f"{miss.idxmin()}"))
+headings = ["setting", "at the last epoch", "at the closest epoch", "that epoch"]
+caption = "The largest of the three losses' distances from Table A.1, in points."
+study.table(pd.DataFrame(lines, columns=headings), caption, "tab-a1-epochs", digits=1)
+if lines:
+    closest = min(line[2] for line in lines)
+    study.say(f"No epoch brings all three losses closer than {closest:.1f} points.")
+
+# %% [markdown]
+# Then we change the kind of network, to two convolutions, on one seed of MNIST, where the misses are largest.
+
+# %% tags=["runs"]
+digits = protocol("A.1").at("full", dataset="mnist", noise=redrawn.noise, epochs=50)
+if study.sweeping:
+    study.run_as_given(grid(digits, model="cnn", rate=[0.6, 0.8], loss=["ce", "fce"]))
+
+# %% tags=["remove-input"]
+networks = recorded_by("forward_vs_backward", "replications")
+networks = networks.where(dataset="mnist", noise=digits.noise, epochs=50, seed=0)
+networks.where(loss=["ce", "fce"], model=["mlp", "cnn"]).table(
+    "Clean test accuracy (%) at the last epoch on two networks, beside Table A.1 as published.",
+    rows=["setting", "loss", "model"],
+    columns="policy",
+    beside="A.1",
+    name="tab-a1-networks",
+)
+
+# %% [markdown]
+# ## Photos, from scratch
+#
+# A small network tells digits apart within an epoch or two, long before it memorises anything. Photos take longer
+# to learn. Here the five pairs of Table 5.2 learn CIFAR-10 with 40% of its labels changed at random, in a network of
+# three convolutions that a CPU can afford. Nothing is cropped or flipped, so it is free to overfit. We hold out 15% of
+# the noisy labels, so that the bound and early stopping can be read off the same runs. The thesis's network is far
+# larger, so these runs test the signs of its table and not the levels.
+
+# %% tags=["runs"]
+task = Run(dataset="cifar10", model="cnn_bn", augment="none", rate=0.4, epochs=20)
+if study.sweeping:
+    study.run(task, loss=[name for pair in bounded for name in reversed(pair)])
+
+# %% tags=["hide-input"]
+photos = own.where(dataset=task.dataset, model=task.model)
+forms = photos.forms()
+forms.where(loss=["ce", "gce", "sce", "fce"]).plot(
+    y=["train_loss", "test_accuracy"], hue="form", panels="loss"
+)
+photos.figure(
+    "Training on photos with and without the bound. Lines are means and bands the range over seeds.",
+    alt="Training loss above and clean test accuracy below, by epoch, for four losses with and without the bound.",
+    name="fig-photos",
+)
+caption = "Clean test accuracy (%) on photos under each stopping policy, mean ± sd."
+photos.policies().table(caption, "loss", "policy", name="tab-photos", best="column")
+
+# %% tags=["remove-input"]
+on_photos = photos.paired("loss", "ce+b", "ce")
+if on_photos:
+    plain = photos.where(loss="ce")
+    study.say(f"""
+        CE ends at {plain.mean():.1f}%. The bound changes that by {on_photos} points, and NES by
+        {plain.policies().paired("policy", "nes", "last")}.
+    """)
 
 # %% [markdown]
 # ## A check from outside the thesis
@@ -238,8 +333,7 @@ if study.sweeping:
     study.run_as_given(outside)
 
 # %% tags=["remove-input"]
-checked = Results.of(pd.concat(curves) if curves else pd.DataFrame())
-checked = checked.where(model=recipe.model, schedule="cosine")
+checked = own.where(model=recipe.model, schedule="cosine")
 caption = """Clean test accuracy (%) at the last epoch of that recipe. We could not open its authors' table, so no
 published figure stands beside these."""
 checked.table(caption, name="tab-outside")
@@ -308,17 +402,29 @@ for dataset, (here, table) in judged("5.2").items():
             test = gain.above(0) if helps else gain.below(0)
             study.claim(claim, test, "Table 5.2", table)
 
+if photos:
+    claim = "On photos, the bound helps CE."
+    study.claim(claim, on_photos.above(0), "Table 5.2", "tab-photos")
+    test = forms.ahead("form", "bounded", "unbounded").above(50)
+    study.claim(
+        "On photos, the bound helps in most cases.", test, "§5.5.3", "tab-photos"
+    )
+    test = forms.where(form="unbounded").policies().ahead("policy", "nes", "last")
+    claim = "On photos, NES usually beats not stopping."
+    study.claim(claim, test.above(50), "§6.5.2", "tab-photos")
+
 results, table = best("5.2")
 mostly = results.forms().ahead("form", "bounded", "unbounded")
 ce = results.paired("loss", "ce+b", "ce")
 claim = "On whole datasets, the bound helps in most cases."
 study.claim(claim, mostly.above(50), "§5.5.3", table)
 if ce:
+    also = f" On photos it changed it by {report.number(on_photos.mean, '+.1f')}."
     study.answer(
         "bound",
         f"""**{word([mostly.above(50), ce.above(0)])}.** Training down to the floor and no further helped in
         {mostly.mean:.0f}% of our pairs of runs, and changed the accuracy of plain cross-entropy by
-        {report.number(ce.mean, "+.1f")} points, on {where(results)}.""",
+        {report.number(ce.mean, "+.1f")} points, on {where(results)}.{also if on_photos else ""}""",
     )
 
 # %% tags=["remove-input"]

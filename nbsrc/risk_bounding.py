@@ -314,25 +314,8 @@ study.say(f"""
 """)
 
 # %% [markdown]
-# Digits are easy. The `full` profile also trains the five pairs from scratch on CIFAR-10's photos, with a network that
-# a CPU can afford and a validation split, so that [early stopping](early_stopping.ipynb) can be read off the same runs.
-
-# %% tags=["runs"]
-both = [
-    name for name in compared if f"{name}".endswith("+b") or f"{name}+b" in compared
-]
-task = nb.experiments.Run(
-    dataset="cifar10", model="cnn_bn", augment="none", rate=0.4, epochs=20
-)
-wanted = study.profile == "full" and study.dataset in (None, "cifar10")
-photos = study.run([task] if wanted else [], loss=both)
-
-# %% tags=["remove-input"]
-if photos:
-    caption = "Clean test accuracy (%) on photos under 40% symmetric noise, mean ± sd."
-    photos.policies().table(caption, columns="policy", name="tab-bound-photos")
-
-# %% [markdown]
+# Digits are easy. [The replications](replications.ipynb#photos-from-scratch) also train the five pairs on photos.
+#
 # ## When the noise rate is a guess
 #
 # The bound needs $\eta$, which nobody knows exactly. Guess too low and the floor leaves room to memorise. Guess too
@@ -492,7 +475,7 @@ for name, gain in gains.items():
     )
 
 # %% tags=["remove-input"]
-forms = results.where(loss=both).forms()
+forms = results.where(loss=[*pairs, *(f"{name}+b" for name in pairs)]).forms()
 test = forms.ahead("form", "bounded", "unbounded").above(50)
 study.claim("The bound helps in most cases.", test, "§5.5.3", "tab-bound-results")
 
