@@ -80,10 +80,11 @@ def agreement(name: str, each: Replication) -> dict[str, object]:
     cells = each.cells()
     near, both = (cells["ours"] - cells["published"]).abs() <= 2, signs(name, cells)
     same = both["ours"] == both["published"]
+    counts = sorted(set(each.results.runs.groupby("dataset")["seed"].nunique()))
     return {
         "source": title(name),
         "departures": each.departures or "none",
-        "seeds": each.results.runs["seed"].nunique(),
+        "seeds": " or ".join(map(str, counts)),
         "cells within 2 points": f"{near.sum()} of {len(near)}",
         "comparisons of the same sign": f"{same.sum()} of {len(same)}",
     }
@@ -236,6 +237,7 @@ if tried:
 
 # %% [markdown]
 # Where a variant closes most of a gap, it is a likely cause, though one seed cannot prove that the thesis used it.
+# The lower learning rate is not the whole story, since it narrows two gaps and opens a third that is wider than either.
 #
 # ## Where Table A.1 differs
 #
@@ -350,13 +352,13 @@ checked.table(caption, name="tab-outside")
 # %% tags=["remove-input"]
 def judged(name: str) -> dict[str, tuple[Results, str]]:
     """For each dataset, the runs that it is judged on and the name of their table."""
-    enough = [each for each in found[name] if each.results.runs["seed"].nunique() >= 3]
-    chosen = {}
-    for each in enough or found[name][:1]:
-        for dataset in each.results.runs["dataset"].unique():
-            runs = each.results.where(dataset=dataset)
-            chosen.setdefault(dataset, (runs, evidence[name, each.departures]))
-    return chosen
+    enough, scarce = {}, {}
+    for each in found[name]:
+        counts = each.results.runs.groupby("dataset")["seed"].nunique()
+        for dataset, count in counts.items():
+            part = each.results.where(dataset=dataset), evidence[name, each.departures]
+            (enough if count >= 3 else scarce).setdefault(dataset, part)
+    return enough or scarce
 
 
 def best(name: str) -> tuple[Results, str | None]:

@@ -233,8 +233,15 @@ def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):
 
     runs = [cell.but(epochs=2), cell, cell.but(loss="fce"), cell.but(seed=1), cell.but(assumed_rate=0.1)]
     header = {"format": 1, "chapter": "forward_vs_backward", "profile": "full", "command": "", "overrides": {}}
-    (tmp_path / "mine.jsonl").write_text("\n".join(map(json.dumps, [header, *map(line, runs)])))
+    recording = tmp_path / "mine.jsonl"
+    recording.write_text("\n".join(map(json.dumps, [header, *map(line, runs)])))
     exact, short = replications("A.1", tmp_path)
     assert (exact.departures, short.departures) == ("", "2 epochs") and replications("6.1", tmp_path) == []
     assert exact.cells()[["loss", "ours", "published"]].values.tolist() == [["ce", 70, 70.07], ["fce", 70, 93.78]]
     assert set(exact.results.runs["seed"]) == {0}
+
+    begun = next(run for run in protocol("A.1").table("full") if run.dataset == "fashion")
+    runs += [cell.but(loss="fce", seed=1), begun]
+    recording.write_text("\n".join(map(json.dumps, [header, *map(line, runs)])))
+    seeds = replications("A.1", tmp_path)[0].results.runs.groupby("dataset")["seed"].agg(set)
+    assert seeds.to_dict() == {"mnist": {0, 1}, "fashion": {0}}, "a dataset just begun costs another no seeds"

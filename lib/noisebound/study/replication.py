@@ -57,7 +57,7 @@ def _stated(protocol: Protocol) -> pd.DataFrame:
 
 
 def replications(name: str, folder: str | Path | None = None, seeds: list[int] | None = None) -> list[Replication]:
-    """What is recorded of a protocol, the most faithful first. Each keeps only the seeds that are complete."""
+    """What is recorded of a protocol, the most faithful first. Each dataset keeps only its complete seeds."""
     protocol, found = sources.protocol(name), []
     its_own = (r for r in experiments.recordings(folder).values() if r.chapter == protocol.chapter)
     recorded = [r.curves for r in its_own if r.profile in ("full", "thesis")]
@@ -75,8 +75,8 @@ def replications(name: str, folder: str | Path | None = None, seeds: list[int] |
     results = results.assign(departures=[", ".join(row.dropna()) for _, row in words.where(differs).iterrows()])
     for (departures, _), runs in results.runs.groupby(["departures", "model"], sort=False):
         runs = runs.drop_duplicates(["cell", "seed"])
-        sizes = runs.groupby("seed")["cell"].transform("size")
-        kept = results.where(id=list(runs["id"][sizes == sizes.max()]))
+        sizes = runs.groupby(["dataset", "seed"])["cell"].transform("size")
+        kept = results.where(id=list(runs["id"][sizes == sizes.groupby(runs["dataset"]).transform("max")]))
         kept = kept.assign(setting=lambda runs: report.with_setting(runs, dataset=True)["setting"])
         found.append(Replication(departures, kept, tuple(protocol.tables)))
     return sorted(found, key=lambda each: (each.departures.count(",") + bool(each.departures), -len(each.results)))
