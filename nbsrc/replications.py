@@ -281,6 +281,11 @@ networks.where(loss=["ce", "fce"], model=["mlp", "cnn"]).table(
 )
 
 # %% [markdown]
+# The convolutions memorise less. That brings FCE at 80% close to its published cell, and takes CE further from both of
+# its own. So neither the reading, the speed of learning nor this change of network explains the misses, and their
+# cause is still unknown. One clue is that the published BCE does better on MNIST at 80% noise than at 60%, which ours
+# does under neither reading. The table gives no spread, so chance may play a part.
+#
 # ## Photos, from scratch
 #
 # A small network tells digits apart within an epoch or two, long before it memorises anything. Photos take longer
