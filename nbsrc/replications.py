@@ -24,8 +24,9 @@ records: str = None  # a folder of recordings, in place of the book's own
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+import torch
 
-from noisebound import report
+from noisebound import losses, report
 from noisebound.experiments import Run, grid, recordings
 from noisebound.study import (
     Replication,
@@ -156,6 +157,72 @@ for number, (name, each) in enumerate(everything):
         each.results.table(caption, **options)
 
 # %% [markdown]
+# ## Where Table 5.2 differs
+#
+# Our network is far smaller than the thesis's. How much an unbounded loss memorises depends on the network, while the
+# bound is the same number for any network, so we expect the bounded rows to replicate better.
+
+# %% tags=["remove-input"]
+for each in found["5.2"][:1]:
+    cells = each.cells()
+    miss = (cells["ours"] - cells["published"]).abs()
+    typical = miss.groupby(cells["loss"].str.endswith("+b")).median()
+    worst = cells.loc[miss[cells["loss"].str.endswith("+b")].idxmax()]
+    study.say(f"""
+        In the most faithful recording, the median miss is {typical[False]:.1f} points without the bound and
+        {typical[True]:.1f} with it. The largest with it is {abs(worst["ours"] - worst["published"]):.1f}, for
+        {report.label(worst["loss"])} on {worst["setting"]}.
+    """)
+
+# %% [markdown]
+# CEP is CE plus a prior, and the thesis does not say how it bounds that sum. We bound the CE term and add the prior
+# outside. The other reading bounds the sum by its own noise-bound, which is twice CE's. We try it on one seed.
+
+
+# %% tags=["runs"]
+class WholeCEP(losses.Loss):
+    """CEP with its prior inside the loss, where a bound reaches it."""
+
+    def __init__(self, noise_rate: float) -> None:
+        super().__init__()
+        self.cep = losses.make("cep", noise_rate=noise_rate, num_classes=10)
+
+    def vector(self, log_q: torch.Tensor) -> torch.Tensor:
+        return self.cep.vector(log_q)
+
+
+losses.register("cep_whole", WholeCEP)
+if study.sweeping:  # `noisebound sweep replications` trains these; the page does not
+    columns = protocol("5.2").table("full")
+    study.run_as_given(
+        grid([c for c in columns if c.dataset == "mnist"], loss="cep_whole+b")
+    )
+
+
+# %% tags=["remove-input"]
+def recorded_by(*chapters: str) -> Results:
+    curves = [r.curves for r in sources if r.chapter in chapters]
+    return Results.of(pd.concat(curves) if curves else pd.DataFrame())
+
+
+sources = recordings(study.records).values()
+own = recorded_by("replications")
+own = own.where(seed=chosen) if chosen else own
+readings = {"cep+b": "the CE term", "cep_whole+b": "the whole sum"}
+priors = recorded_by("risk_bounding", "replications")
+priors = priors.where(dataset="mnist", epochs=100, seed=0, loss=list(readings))
+priors.assign(bounded=lambda runs: runs["loss"].map(readings), loss="cep+b").table(
+    "Clean test accuracy (%) of CEP+B at the last epoch under each reading, beside Table 5.2 as published.",
+    rows=["setting", "bounded"],
+    columns="loss",
+    beside="5.2",
+    name="tab-cep-readings",
+)
+
+# %% [markdown]
+# The two readings end together, so neither explains the miss at 60%. The published cell is itself fragile: when the
+# thesis moves the bound by 0.15, it reports 97.9 there (Tables C.1 and C.2).
+#
 # ## Where Table 6.1 differs
 #
 # Chapter 6 leaves much unsaid, so a miss may come from one of our assumptions. We vary four of them, on one seed. The
@@ -177,7 +244,7 @@ variants = [
     *grid(redrawn, loss=["ce", "bce"], lr=1e-4),
     halved.but(lr=1e-4),
 ]
-if study.sweeping:  # `noisebound sweep replications` trains these; the page does not
+if study.sweeping:
     study.run_as_given(variants)
 
 
@@ -192,14 +259,6 @@ def variant(runs: pd.DataFrame) -> np.ndarray:
     return np.select(list(causes.values()), list(causes), "as above")
 
 
-def recorded_by(*chapters: str) -> Results:
-    curves = [r.curves for r in sources if r.chapter in chapters]
-    return Results.of(pd.concat(curves) if curves else pd.DataFrame())
-
-
-sources = recordings(study.records).values()
-own = recorded_by("replications")
-own = own.where(seed=chosen) if chosen else own
 noises = {
     redrawn.noise: "Fashion-MNIST, redraw 60%",
     "asymmetric": "Fashion-MNIST, flips 40%",
@@ -317,10 +376,17 @@ photos.policies().table(caption, "loss", "policy", name="tab-photos", best="colu
 on_photos = photos.paired("loss", "ce+b", "ce")
 if on_photos:
     plain = photos.where(loss="ce")
+    course = plain.curves.groupby("epoch")[["test_accuracy", "train_loss"]].mean()
+    above = course["train_loss"] > photos.where(loss="ce+b").mean(value="bound")
     study.say(f"""
-        CE ends at {plain.mean():.1f}%. The bound changes that by {on_photos} points, and NES by
-        {plain.policies().paired("policy", "nes", "last")}.
+        CE ends at {plain.mean():.1f}%. In points, the bound changes that by {on_photos}, and NES by
+        {plain.policies().paired("policy", "nes", "last")}. CE's mean accuracy peaks at epoch
+        {course["test_accuracy"].idxmax()}, and its loss stays above the bound for {above.sum()} epochs.
     """)
+
+# %% [markdown]
+# The bound is the loss of a model that knows every true class. This network is far from knowing them, and gets its loss
+# that low only by memorising. So the bound acts after the best epoch has passed, and does less than stopping does.
 
 # %% [markdown]
 # ## A check from outside the thesis
