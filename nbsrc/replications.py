@@ -475,6 +475,7 @@ for dataset, (here, table) in judged("5.2").items():
             test = gain.above(0) if helps else gain.below(0)
             study.claim(claim, test, "Table 5.2", table)
 
+# %% tags=["remove-input"]
 if photos:
     claim = "On photos, the bound helps CE."
     study.claim(claim, on_photos.above(0), "Table 5.2", "tab-photos")
