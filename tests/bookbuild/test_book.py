@@ -122,11 +122,11 @@ def test_a_failing_chapter_keeps_its_last_executed_copy(tmp_path, capsys):
 
 def test_the_readmes_table_is_what_the_records_hold():
     readme = (ROOT / "README.md").read_text("utf-8")
-    for dataset in ("mnist", "fashion"):
-        results = experiments.outcomes(
-            experiments.recordings(ROOT / "book" / "records")[f"risk_bounding_{dataset}"].curves
-        )
-        means = results.query("rate == 0.4").groupby("loss")["last"].mean()
+    recordings = experiments.recordings(ROOT / "book" / "records")
+    for dataset, chapter in {"mnist": "risk_bounding", "fashion": "risk_bounding", "cifar10": "replications"}.items():
+        results = experiments.outcomes(recordings[f"{chapter}_full"].curves)
+        cells = results.query("rate == 0.4 and dataset == @dataset").groupby("loss")["last"]
+        means = cells.mean()[cells.size() == 3]
         for title, suffix in (("", ""), (", bounded", "+b")):
             row = " | ".join(f"{means[loss + suffix]:.1f}" for loss in ("ce", "gce", "sce", "fce", "cep"))
             assert f"| {report.label(dataset)}{title} | {row} |" in readme
