@@ -165,14 +165,14 @@ for number, (name, each) in enumerate(everything):
 # %% tags=["remove-input"]
 for each in found["5.2"][:1]:
     cells = each.cells()
-    miss = (cells["ours"] - cells["published"]).abs()
-    typical = miss.groupby(cells["loss"].str.endswith("+b")).median()
-    worst = cells.loc[miss[cells["loss"].str.endswith("+b")].idxmax()]
-    study.say(f"""
-        In the most faithful recording, the median miss is {typical[False]:.1f} points without the bound and
-        {typical[True]:.1f} with it. The largest with it is {abs(worst["ours"] - worst["published"]):.1f}, for
-        {report.label(worst["loss"])} on {worst["setting"]}.
-    """)
+    cells["miss"] = (cells["ours"] - cells["published"]).abs()
+    form = np.where(cells["loss"].str.endswith("+b"), "With", "Without")
+    for preposition, part in cells.groupby(form):
+        worst = part.loc[part["miss"].idxmax()]
+        study.say(f"""
+            {preposition} the bound, the median miss is {part["miss"].median():.1f} points. The largest is
+            {worst["miss"]:.1f}, for {report.label(worst["loss"])} on {worst["setting"]}.
+        """)
 
 # %% [markdown]
 # CEP is CE plus a prior, and the thesis does not say how it bounds that sum. We bound the CE term and add the prior

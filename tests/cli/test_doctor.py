@@ -162,7 +162,7 @@ def test_the_next_command_puts_cifar10_cells_in_the_book_as_to_protocol(root, tm
         patch.setattr(torch.cuda, "is_available", lambda: False)
         assert main(["verify"]) == 2 and "needs a GPU" in capsys.readouterr().err
 
-    shutil.copy(root / "book" / "records" / "risk_bounding_mnist.jsonl", tmp_path / "book" / "records")
+    shutil.copy(root / "book" / "records" / "risk_bounding_full.jsonl", tmp_path / "book" / "records")
     _, page = pages.run(script.source("replications"))
     assert re.search(r"Table 5\.2 \| \d+ \| 38 \|", page) and "To protocol." in page
     assert "the whole of CIFAR-10, with ResNet-18 trained for 120 epochs" in page

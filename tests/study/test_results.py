@@ -245,3 +245,7 @@ def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):
     recording.write_text("\n".join(map(json.dumps, [header, *map(line, runs)])))
     seeds = replications("A.1", tmp_path)[0].results.runs.groupby("dataset")["seed"].agg(set)
     assert seeds.to_dict() == {"mnist": {0, 1}, "fashion": {0}}, "a dataset just begun costs another no seeds"
+
+    recording.write_text("\n".join(map(json.dumps, [header, *map(line, reversed(runs))])))
+    cells = replications("A.1", tmp_path)[0].cells()
+    assert list(zip(cells["dataset"], cells["loss"], strict=True))[:2] == [("mnist", "ce"), ("mnist", "fce")]

@@ -57,7 +57,10 @@ def _stated(protocol: Protocol) -> pd.DataFrame:
 
 
 def replications(name: str, folder: str | Path | None = None, seeds: list[int] | None = None) -> list[Replication]:
-    """What is recorded of a protocol, the most faithful first. Each dataset keeps only its complete seeds."""
+    """What is recorded of a protocol, the most faithful first, with cells in the source's order.
+
+    Each dataset keeps only its complete seeds.
+    """
     protocol, found = sources.protocol(name), []
     its_own = (r for r in experiments.recordings(folder).values() if r.chapter == protocol.chapter)
     recorded = [r.curves for r in its_own if r.profile in ("full", "thesis")]
@@ -68,7 +71,8 @@ def replications(name: str, folder: str | Path | None = None, seeds: list[int] |
     results = results.assign(cell=_names).where(cell=lambda cell: cell.isin(stated.index))
     if not len(results := results.where(seed=seeds) if seeds else results):
         return []
-    ours = results.runs
+    ours = results.runs.sort_values("cell", key=stated.index.get_indexer, kind="stable", ignore_index=True)
+    results = results._with(ours)
     theirs = stated.loc[ours["cell"]].reset_index(drop=True)
     words = pd.DataFrame({field: layout.heading(ours, [field]) for field in SCALE if field not in protocol.unstated})
     differs = words != pd.DataFrame({field: layout.heading(theirs, [field]) for field in words})
