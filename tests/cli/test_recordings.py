@@ -108,7 +108,7 @@ def test_a_recording_needs_no_dataset_and_yields_to_a_different_one(root, monkey
     monkeypatch.chdir(root)
     monkeypatch.setenv("NOISEBOUND_DATA", str(tmp_path))
     monkeypatch.setattr(data, "load", lambda name: pytest.fail("it would have downloaded MNIST"))
-    run = Run(dataset="mnist", rate=0.4, validation=0, epochs=20, milestones=(60,), decay=0.6)
+    run = Run(dataset="mnist", rate=0.4, validation=0, epochs=100, lr=1e-4, milestones=(60,), decay=0.6)
     settings = Settings({"profile": "laptop"})
     assert settings.check([run]) == 1 and settings.run(run)["test_accuracy"].min() > 80
     (tmp_path / "MNIST" / "raw" / "mine").mkdir(parents=True)
