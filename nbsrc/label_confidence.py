@@ -277,7 +277,7 @@ study.table(
 # %% tags=["remove-input"]
 noisy = results.where(dataset=focus.dataset, rate=lambda share: share > 0)
 hardest = noisy.runs.sort_values("rate").groupby("noise")["setting"].last()
-against, outcomes = [], []
+against, beats = [], []
 for name in hardest.sort_values(ascending=False):
     runs = noisy.where(setting=name)
     trio = [runs.paired("loss", "confidence", rival) for rival in ("gce", "js", "gjs")]
@@ -285,7 +285,7 @@ for name in hardest.sort_values(ascending=False):
     claim = f"Under {name} noise the method beats GCE, JS and GJS."
     study.claim(claim, test, "supplement, Table 2", "tab-confidence")
     against += [lead for lead in trio if np.isfinite(lead.mean)]
-    outcomes.append(test.holds if test.ran and study.profile != "smoke" else None)
+    beats.append(test)
 
 for claim, better, worse in [
     ("The second view and the corrected labels help.", "confidence", "confidence_two"),
@@ -318,9 +318,6 @@ study.verdicts()
 # ## What to take away
 
 # %% tags=["remove-input"]
-word = "Did not hold" if False in outcomes else "Not settled"
-if True in outcomes:
-    word = "Held" if all(outcomes) else "Partly held"
 found = "Label confidence was not compared with its rivals under added noise."
 if against:
     sizes = sorted(lead.mean for lead in against)
@@ -331,7 +328,7 @@ if against:
     authors compare it with, clearly for the better in {clear.count(True) or "none"} of {len(clear)} comparisons and
     clearly for the worse in {clear.count(False) or "none"}, on {images} (the {report.label(focus.dataset)} dataset)
     with labels changed at random or to a look-alike class."""
-study.answer("confidence", f"**{word}.** {' '.join(found.split())}")
+study.answer("confidence", found, beats)
 
 # %% [markdown]
 # - The method needs no noise rate and no clean label. It pays with three passes through a network at each step.

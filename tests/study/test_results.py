@@ -249,3 +249,29 @@ def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):
     recording.write_text("\n".join(map(json.dumps, [header, *map(line, reversed(runs))])))
     cells = replications("A.1", tmp_path)[0].cells()
     assert list(zip(cells["dataset"], cells["loss"], strict=True))[:2] == [("mnist", "ce"), ("mnist", "fce")]
+
+
+@pytest.mark.parametrize(
+    ("profile", "values", "word"),
+    [
+        ("laptop", [[50, 51], [50, 51]], "Held"),
+        ("laptop", [[50, 51], [-1, 1]], "Held, where the runs can tell"),
+        ("laptop", [[50, 51], []], "Held, where the runs can tell"),
+        ("laptop", [[50, 51], [-50, -51]], "Partly held"),
+        ("laptop", [[-1, 1], [-50, -51]], "Did not hold"),
+        ("laptop", [[-1, 1]], "Not settled"),
+        ("smoke", [[50, 51]], "Not settled"),
+    ],
+)
+def test_an_answer_opens_with_the_outcome_of_its_tests(shown, profile, values, word):
+    study(profile).answer("mine", "By\n    much.", [sample("the gain", each).above(0) for each in values])
+    assert shown[-1].markdown == f"**{word}.** By much."
+
+
+def test_a_caption_names_one_version_of_torch_once():
+    def caption(*versions):
+        machines = [f"chip {n} in float32, torch {version}" for n, version in enumerate(versions)]
+        return report.provenance(made(*seeds([60, 70])).runs.assign(origin="recorded", machine=machines))
+
+    assert caption(2, 2).endswith("on chip 0 in float32; 1 run recorded on chip 1 in float32; torch 2.")
+    assert caption(2, 3).endswith("on chip 0 in float32, torch 2; 1 run recorded on chip 1 in float32, torch 3.")

@@ -82,10 +82,14 @@ def _origins(results: pd.DataFrame) -> str:
     if "origin" not in results:
         return ""
     counts = results.groupby(["origin", "machine"], sort=False)["run"].nunique()
-    return "".join(
+    text = "".join(
         f"; {f'{count} run' + 's' * (count > 1) + ' ' if len(counts) > 1 else ''}{origin} on {escape(machine)}"
         for (origin, machine), count in counts.items()
     )
+    versions = {escape(machine.rpartition(", ")[2]) for _, machine in counts.index}
+    if len(counts) > 1 and len(versions) == 1:
+        return f"{text.replace(f', {min(versions)}', '')}; {min(versions)}"
+    return text
 
 
 def provenance(results: pd.DataFrame) -> str:

@@ -13,7 +13,7 @@ from noisebound.experiments.results import frame
 from noisebound.report.output import Output
 from noisebound.report.verdicts import KINDS
 from noisebound.study import drawing, layout, sources
-from noisebound.study.claims import Test
+from noisebound.study.claims import Test, overall
 from noisebound.study.layout import Fields
 from noisebound.study.protocols import Protocol
 from noisebound.study.results import POLICIES, Frames, Results, tabulated
@@ -159,8 +159,14 @@ class Study:
         rule, measured = f"{test.rule}.", f"{test.measured}."
         self._claims[text] = report.Verdict(text, source, rule, measured, test.holds, kind, evidence, test.ran)
 
-    def answer(self, name: str, markdown: str) -> None:
-        """Show a computed sentence that the front page repeats, where it has `<!-- answer: NAME -->`."""
+    def answer(self, name: str, markdown: str, tests: Sequence[Test] = ()) -> None:
+        """Show a computed sentence that the front page repeats, where it has `<!-- answer: NAME -->`.
+
+        With `tests`, it opens by saying whether they held.
+        """
+        if tests:
+            word = overall([test.holds if test.ran and self.profile != "smoke" else None for test in tests])
+            markdown = f"**{word}.** {' '.join(markdown.split())}"
         report.show(Output(report.say(markdown).markdown, {"kind": "answer", "answer": name}))
 
     def verdicts(self) -> None:

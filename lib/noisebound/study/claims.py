@@ -107,3 +107,12 @@ def every(what: str, cases: ArrayLike, unit: str = "cases") -> Test:
     """Holds if `what` is true of each of the cases."""
     flags = np.asarray(cases, dtype=bool)
     return Test(what, f"it is so in {flags.sum():,} of {flags.size:,} {unit}", bool(flags.all()), flags.size > 0)
+
+
+def overall(outcomes: list[bool | None]) -> str:
+    """Several tests' outcomes, in the front page's words."""
+    if False in outcomes:
+        return "Partly held" if True in outcomes else "Did not hold"
+    if True in outcomes:
+        return "Held, where the runs can tell" if None in outcomes else "Held"
+    return "Not settled"
