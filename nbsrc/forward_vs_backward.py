@@ -16,7 +16,7 @@
 # So says appendix A of Toner's thesis. This page checks both halves, looks for the reason, and tries the two rescues
 # that the thesis proposes as future work.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters", "hide-input", "publish-full"]
 profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
@@ -56,8 +56,9 @@ study = Study(globals(), protocol="A.1")
 # The B is for *backward*, not *binary*, and ours is the thesis's BCE\*, whose small safeguard is explained below. Both
 # corrections are given the true noise. Runs with the same seed share their split, wrong labels and initial weights.
 #
-# *Symmetric* noise moves a label to any other class, and *asymmetric* noise moves some classes to a look-alike (for
-# digits, 2↔7, 3→8 and 5→6). The rate is the chance that a label of an affected class changes.
+# *Symmetric* noise moves a label to any other class, and a *uniform redraw* may also return the true one. *Asymmetric*
+# noise moves some classes to a look-alike (for digits, 2↔7, 3→8 and 5→6). The rate is the chance that a label of an
+# affected class is moved or redrawn.
 
 # %% tags=["runs"]
 results = study.run(study.columns, loss=study.losses)
@@ -339,8 +340,8 @@ lowest = trials.assign(
 # MLP under `full`, and under `thesis` a ResNet-18 (3×3 stem, no max-pool; only photos are cropped and flipped).
 #
 # Nor does it say whether a "symmetric" redraw may return the true label, as it may in chapter 6. A rate of 0.8 would
-# then change only 72% of ten classes' labels. The `full` profile runs both readings, and calls that one *uniform
-# redraw*. Published cells appear beside ours wherever the dataset is the same. On `mnist5k`, compare only the pattern.
+# then change only 72% of ten classes' labels. The `full` profile runs both readings.
+# Published cells appear beside ours wherever the dataset is the same. On `mnist5k`, compare only the pattern.
 
 # %% tags=["hide-input"]
 top1 = results.where(dataset=lambda name: name != "cifar100")
@@ -376,6 +377,10 @@ for reading, gap in (both["value"] - both["mean"]).abs().groupby(both["reading"]
     """)
 
 # %% [markdown]
+# The order of the losses replicates better than their levels. Where BCE trails CE, the rate is the lower one, and
+# CE has lost little by the last epoch. [The replications](replications.ipynb#where-table-a1-differs) look for the cause
+# of the misses, and say what they rule out.
+#
 # ## When the matrix is a guess
 #
 # In practice $T$ is estimated. Given a wrong $\hat T$, both corrections aim at $\hat T^{-1} T p$ in place of $p$, as
