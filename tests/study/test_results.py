@@ -239,6 +239,8 @@ def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):
     assert (exact.departures, short.departures) == ("", "2 epochs") and replications("6.1", tmp_path) == []
     assert exact.cells()[["loss", "ours", "published"]].values.tolist() == [["ce", 70, 70.07], ["fce", 70, 93.78]]
     assert set(exact.results.runs["seed"]) == {0}
+    alone = replications("A.1", tmp_path, losses=["ce"])[0].results.runs
+    assert alone[["loss", "seed"]].values.tolist() == [["ce", 0], ["ce", 1]], "another row costs this one no seeds"
 
     begun = next(run for run in protocol("A.1").table("full") if run.dataset == "fashion")
     runs += [cell.but(loss="fce", seed=1), begun]

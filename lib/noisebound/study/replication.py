@@ -1,7 +1,7 @@
 """Recorded runs, matched with the cells of a source's tables."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -56,10 +56,12 @@ def _stated(protocol: Protocol) -> pd.DataFrame:
     return runs.set_index(pd.Index(_names(runs)))
 
 
-def replications(name: str, folder: str | Path | None = None, seeds: list[int] | None = None) -> list[Replication]:
+def replications(
+    name: str, folder: str | Path | None = None, seeds: list[int] | None = None, losses: list[str] | None = None
+) -> list[Replication]:
     """What is recorded of a protocol, the most faithful first, with cells in the source's order.
 
-    Each dataset keeps only its complete seeds.
+    Each dataset keeps only its complete seeds. Given `losses`, a seed need be complete only in those.
     """
     protocol, found = sources.protocol(name), []
     its_own = (r for r in experiments.recordings(folder).values() if r.chapter == protocol.chapter)
@@ -69,7 +71,8 @@ def replications(name: str, folder: str | Path | None = None, seeds: list[int] |
         Results.of(pd.concat(recorded, ignore_index=True) if recorded else pd.DataFrame()),
     )
     results = results.assign(cell=_names).where(cell=lambda cell: cell.isin(stated.index))
-    if not len(results := results.where(seed=seeds) if seeds else results):
+    chosen: dict[str, Any] = {field: kept for field, kept in (("seed", seeds), ("loss", losses)) if kept}
+    if not len(results := results.where(**chosen)):
         return []
     ours = results.runs.sort_values("cell", key=stated.index.get_indexer, kind="stable", ignore_index=True)
     results = results._with(ours)
