@@ -16,7 +16,7 @@
 # Chapter 6 of Toner's thesis says to watch them anyway, and calls this *Noisy Early Stopping* (NES). Noisy accuracy
 # is a poor measure of how good a model is, but stopping needs only that it peaks at the right time.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters", "hide-input", "publish-full"]
 profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
@@ -189,13 +189,14 @@ def against_law(key: str, rate: float) -> np.ndarray:
 
 
 fig, axes = plt.subplots(1, 2, figsize=(8, 3.7), sharey=True)
+longest = (uniform + uneven).curves["epoch"].max()  # the panels share a colour bar
 for ax, runs, rate in (axes[0], uniform, affine.rate), (axes[1], uneven, eta.mean()):
     points = against_law(runs.runs["run"][0], rate)
     span, _, line, error = points[:, points[0].argsort()]
     ax.plot(span, line, color="black", label="affine law")
     band = line - 2 * error, line + 2 * error
     ax.fill_between(span, *band, color="#dddddd", label="± 2 standard errors")
-    dots = trail(ax, *points[:2], label="measured", zorder=3)
+    dots = trail(ax, *points[:2], label="measured", zorder=3, vmax=longest)
     ax.set(xlabel="clean validation accuracy (%)")
 ax.plot(points[0], 100 * expected, "C4+", label="law with covariance")
 ax.set(title=f"{report.label(inked.dataset)}, {2 * inked.rate:.0%} on half the images")
@@ -359,10 +360,12 @@ if printed:
     flips.policies().table(caption, name="tab-printed-flips", **layout)
 
 caption = """thesis Table 6.1, clean test accuracy (%), mean ± sd. Whole datasets, 100 to 150 epochs, patience 10, 3
-seeds. With fewer images, compare the pattern and not the level."""
+seeds. Beside `mnist5k`, compare the pattern and not the level."""
 study.published("6.1", caption, rows=["setting", "policy"], name="tab-nes-published")
 
 # %% [markdown]
+# [The replications](replications.ipynb#where-table-61-differs) count how many cells agree, and pursue the large misses.
+#
 # The thesis counts NES as *level* with ES if its mean is higher, or if their ranges of one standard deviation overlap.
 
 
@@ -391,7 +394,7 @@ for name, cells in ("Ours", ours), ("Published (its text says 93% and 75%)", the
 # noisy labels also the best for the clean ones (Theorem D.1.1). Symmetric noise crosses that threshold at
 # $\eta = (c - 1)/c$. The thesis's *grouped* noise mixes the classes {0, 1, 2}, {3, 4, 5} and {6, 7, 8}; the last of
 # each group keeps its label with chance $1 - 2\eta$ and takes each of the other two with chance $\eta$, so it crosses
-# at $\eta = 1/3$. The true class's lead shrinks to nothing on the way there, so with a small validation set NES can
+# at $\eta = 1/3$. The true class's lead shrinks to nothing on the way there, so with a finite validation set NES can
 # fall behind before the threshold.
 
 # %% tags=["runs"]
@@ -497,6 +500,9 @@ choosing the epoch with the highest $t \cdot g$. {tracked.provenance}"""
 study.table(timing, caption, name="tab-g-minima", digits=1)
 
 # %% [markdown]
+# The lemma's condition is enough, but not necessary. Where the curves are flat near their lowest points, the minima can
+# lie several epochs apart while the regret stays at zero.
+#
 # ## How many validation labels?
 #
 # All of the theory assumes a validation set so large that chance plays no part, a limit that the thesis notes in
@@ -513,7 +519,7 @@ def mean_regret(key: str, policy: str, size: int) -> float:
     subsets = [rng.choice(len(truth), size, replace=False) for _ in range(100)]
     kept = [stopping_epoch(agrees[:, rows].mean(1), study.patience) for rows in subsets]
     test = watched.where(run=key).curves["test_accuracy"].fillna(0).to_numpy()
-    return test.max() - test[np.array(kept) - 1].mean()
+    return (test.max() - test[np.array(kept) - 1]).mean()
 
 
 keys = watched.runs["run"]
@@ -535,8 +541,9 @@ for ax in axes[0]:
     ax.minorticks_off()
 axes[0, 0].set_ylabel("regret (points)")
 watched.figure(
-    """Mean regret over 100 subsets of each size, with CE; the thesis has no such figure. Bands are the range over
-    seeds. The best test accuracy is itself a lucky maximum, which adds to both regrets alike.""",
+    """Mean regret over 100 subsets of each size, with CE; the thesis has no such figure. The largest size is the whole
+    set, and so a single draw. With several seeds, bands are their range. The best test accuracy is itself a lucky
+    maximum, which adds to both regrets alike.""",
     alt="Regret of NES and of ES against the number of validation labels, on a logarithmic axis, under each noise.",
     name="fig-validation-size",
 )
@@ -563,15 +570,16 @@ claim = "By the thesis's own criterion, NES does nearly as well as ES."
 study.claim(claim, test, "§6.5.2", "tab-nes-results")
 
 even = ["symmetric", "symmetric_incl_self"]
+close = []
 for name, noise in ("symmetric", even), ("other", lambda noise: ~noise.isin(even)):
-    test = policies.where(noise=noise).paired("policy", "es", "nes").below(1)
+    close.append(policies.where(noise=noise).paired("policy", "es", "nes").below(1))
     claim = f"Under {name} noise, NES gives up less than a point to ES."
-    study.claim(claim, test, evidence="tab-nes-results", kind="ours")
+    study.claim(claim, close[-1], evidence="tab-nes-results", kind="ours")
 
 ahead = results.assign(value=lambda runs: 100 * (runs["nes"] > runs["last"].fillna(0)))
 what = "the percentage of runs in which NES is ahead of the last epoch"
-test = ahead.estimate(what, spec=".0f").above(50)
-study.claim("NES usually beats not stopping.", test, "§6.5.2", "tab-nes-results")
+usually = ahead.estimate(what, spec=".0f").above(50)
+study.claim("NES usually beats not stopping.", usually, "§6.5.2", "tab-nes-results")
 
 best = results.curves.sort_values(
     "clean_validation_accuracy", ascending=False, kind="stable"
@@ -617,7 +625,15 @@ study.verdicts()
 
 # %% [markdown]
 # ## What to take away
-#
+
+# %% tags=["remove-input"]
+cost, gain = (policies.paired("policy", *p) for p in (("es", "nes"), ("nes", "last")))
+data = " and ".join(map(report.label, results.runs["dataset"].unique()))
+sentence = f"""Stopping by wrong labels gave up {report.number(cost.mean)} points of accuracy against stopping by right
+ones, and gained {report.number(gain.mean)} over not stopping, on {report.escape(data)}."""
+study.answer("stopping", sentence, [*close, usually])
+
+# %% [markdown]
 # - Hold out some of your noisy data, watch its accuracy and keep the best epoch. The rule works with any loss and
 #   needs no clean label. Unlike [risk bounding](risk_bounding.ipynb), it needs no noise rate either.
 # - Noisy accuracy ranks models; it does not grade them. Under 40% symmetric noise, a perfect model scores 60%.

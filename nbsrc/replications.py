@@ -9,9 +9,9 @@
 # %% [markdown]
 # # Recorded replications
 #
-# **Do the results hold on the sources' own datasets?** Most chapters train on 5,000 digits, so that an edit takes
-# seconds. Runs on whole datasets take hours, and are made once and *recorded* in `book/records/`. This page trains
-# nothing. It sets those recordings beside the published cells, and says where they depart from the protocol.
+# **Do the results hold on the sources' own datasets?** By default a notebook trains on 5,000 digits, so that an edit
+# takes seconds. Runs on whole datasets take hours, and are made once and *recorded* in `book/records/`. This page
+# trains nothing. It sets those recordings beside the published cells, and says where they depart from the protocol.
 # `noisebound verify` trains any of them again.
 
 # %% tags=["parameters", "hide-input"]
@@ -28,14 +28,7 @@ import torch
 
 from noisebound import losses, report
 from noisebound.experiments import Run, grid, recordings
-from noisebound.study import (
-    Replication,
-    Results,
-    Study,
-    Test,
-    computed,
-    protocol,
-)
+from noisebound.study import Replication, Results, Study, protocol
 from noisebound.study import replications as recorded
 from noisebound.study.tables import matched, published
 
@@ -223,6 +216,38 @@ priors.assign(bounded=lambda runs: runs["loss"].map(readings), loss="cep+b").tab
 # The two readings end together, so neither explains the miss at 60%. The published cell is itself fragile: when the
 # thesis moves the bound by 0.15, it reports 97.9 there (Tables C.1 and C.2).
 #
+# Among the baselines, the large misses are on MNIST at 60%. A network can lose accuracy by repeating wrong labels or by
+# failing to learn right ones, and its training set tells us which. Early-learning regularisation (ELR) is given a
+# learning rate of 0.01 by the thesis, so we also try a tenth of that, on one seed.
+
+# %% tags=["runs"]
+heaviest = protocol("5.2").at("full", dataset="mnist", rate=0.6)
+if study.sweeping:
+    study.run_as_given([heaviest.but(loss="elr", lr=1e-3)])
+
+# %% tags=["remove-input"]
+missed = recorded_by("risk_bounding", "replications").where(
+    dataset="mnist", rate=0.6, model="mlp", epochs=100, seed=0
+)
+missed = missed.where(loss=["ce", "mse", "spherical", "curriculum", "elr"])
+measures = {
+    "test_accuracy": "clean test accuracy",
+    "train_fit_correct": "right labels repeated",
+    "train_fit_wrong": "wrong labels repeated",
+}
+first, *rest = (missed.measure(m).assign(what=what) for m, what in measures.items())
+caption = "Percentages at the last epoch, on MNIST at 60%. Training labels are counted on 1,000 images."
+sum(rest, first).table(caption, ["loss", "lr"], "what", name="tab-baseline-misses")
+
+# %% [markdown]
+# - **Curriculum** never learns about half of the right labels. The thesis does not describe its form, and ours drops
+#   each batch's largest losses from the first step, before the network can tell right from wrong. So this row tests our
+#   reading, and says little about the published method.
+# - **The mean squared error (MSE) and the spherical loss** memorise as CE does, where the published ones do far better
+#   than CE. MSE misses in the same way in Table 6.1, where another optimiser closes most of the gap, as the next
+#   section shows. We have not tried that here.
+# - **ELR** hardly memorises. The lower learning rate closes only part of its gap.
+#
 # ## Where Table 6.1 differs
 #
 # Chapter 6 leaves much unsaid, so a miss may come from one of our assumptions. We vary four of them, on one seed. The
@@ -231,7 +256,7 @@ priors.assign(bounded=lambda runs: runs["loss"].map(readings), loss="cep+b").tab
 # - Fashion-MNIST's flips, as printed, also turn sneakers into boots. We took that for a misprint.
 # - We give the generalised cross-entropy (GCE) chapter 5's $a = 0.4$, where most papers use 0.7.
 # - We use Adam, which ignores the size of a loss's gradient. Gradient descent with momentum (SGD) does not, so under it
-#   a loss with small gradients, as GCE or the mean squared error (MSE) may have, should memorise more slowly.
+#   a loss with small gradients, as GCE or MSE may have, should memorise more slowly.
 # - We use Adam's default learning rate, ten times the 0.0001 of chapter 5 and appendix A. Most of our networks
 #   end lower than the published ones, as they would if they memorised faster. That is plainest for BCE, and under the
 #   *PCA split*, which divides each class by its first principal component and gives each half its own noise.
@@ -414,53 +439,25 @@ checked.table(caption, name="tab-outside")
 # %% [markdown]
 # ## Verdicts
 #
-# Each dataset of a source is judged on its most faithful recording that has three seeds.
-# Differences are in points, paired by seed, with a 95% t-interval. A loss is held to the sign that Table 5.2 gives it
+# The chapters on [early stopping](early_stopping.ipynb#verdicts) and on
+# [the corrections](forward_vs_backward.ipynb#verdicts) are drawn from the recordings of Tables 6.1 and A.1, and judge
+# them. Here we judge Table 5.2's five pairs, each dataset on its most faithful recording that has three seeds of them.
+# Differences are in points, paired by seed, with a 95% t-interval. A loss is held to the sign that the table gives it
 # on the same cells, and is judged only where its unbounded form falls to the bound, since until then the bound does
 # nothing.
 
-
 # %% tags=["remove-input"]
-def judged(name: str) -> dict[str, tuple[Results, str]]:
-    """For each dataset, the runs that it is judged on and the name of their table."""
-    enough, scarce = {}, {}
-    for each in found[name]:
-        counts = each.results.runs.groupby("dataset")["seed"].nunique()
-        for dataset, count in counts.items():
-            part = each.results.where(dataset=dataset), evidence[name, each.departures]
-            (enough if count >= 3 else scarce).setdefault(dataset, part)
-    return enough or scarce
-
-
-def best(name: str) -> tuple[Results, str | None]:
-    """Those runs together, and the first of their tables."""
-    parts = list(judged(name).values()) or [(Results.of(pd.DataFrame()), None)]
-    return sum((runs for runs, _ in parts[1:]), parts[0][0]), parts[0][1]
-
-
-# %% tags=["remove-input"]
-def word(tests: list[Test]) -> str:
-    outcomes = {test.holds for test in tests}
-    if False in outcomes:
-        return "Partly held" if True in outcomes else "Did not hold"
-    if True in outcomes:
-        return "Held, where the runs can tell" if None in outcomes else "Held"
-    return "Not settled"
-
-
-def where(results: Results) -> str:
-    phrases = []
-    for (model, epochs), runs in results.runs.groupby(["model", "epochs"], sort=False):
-        data = " and ".join(map(report.label, runs["dataset"].unique()))
-        network = "a small network" if model == "mlp" else report.label(model)
-        phrases.append(f"{data}, with {network} trained for {epochs} epochs")
-    return "the whole of " + ", and of ".join(phrases)
-
-
+enough, scarce = {}, {}  # for each dataset, its runs and the name of their table
+for each in recorded("5.2", study.records, chosen, [n for p in bounded for n in p]):
+    counts = each.results.runs.groupby("dataset")["seed"].nunique()
+    for dataset, count in counts.items():
+        part = each.results.where(dataset=dataset), evidence["5.2", each.departures]
+        (enough if count >= 3 else scarce).setdefault(dataset, part)
+judged = enough or scarce
 theirs = published(["5.2"], "test_accuracy").set_index(["dataset", "rate", "loss"])
 
 # %% tags=["remove-input"]
-for dataset, (here, table) in judged("5.2").items():
+for dataset, (here, table) in judged.items():
     for first, name in bounded:
         label, rates = report.label(name), here.runs["rate"].unique()
         subject = f"{label} on the whole of {report.label(dataset)}"
@@ -487,60 +484,24 @@ if photos:
     claim = "On photos, NES usually beats not stopping."
     study.claim(claim, test.above(50), "§6.5.2", "tab-photos")
 
-results, table = best("5.2")
+# %% tags=["remove-input"]
+parts = list(judged.values()) or [(Results.of(pd.DataFrame()), None)]
+results, table = sum((runs for runs, _ in parts[1:]), parts[0][0]), parts[0][1]
 mostly = results.forms().ahead("form", "bounded", "unbounded")
-ce = results.paired("loss", "ce+b", "ce")
 claim = "On whole datasets, the bound helps in most cases."
 study.claim(claim, mostly.above(50), "§5.5.3", table)
-if ce:
+
+if ce := results.paired("loss", "ce+b", "ce"):
+    places = []
+    for (model, epochs), runs in results.runs.groupby(["model", "epochs"], sort=False):
+        data = " and ".join(map(report.label, runs["dataset"].unique()))
+        network = "a small network" if model == "mlp" else report.label(model)
+        places.append(f"{data}, with {network} trained for {epochs} epochs")
     also = f" On photos it changed it by {report.number(on_photos.mean, '+.1f')}."
-    study.answer(
-        "bound",
-        f"""**{word([mostly.above(50), ce.above(0)])}.** Training down to the floor and no further helped in
-        {mostly.mean:.0f}% of our pairs of runs, and changed the accuracy of plain cross-entropy by
-        {report.number(ce.mean, "+.1f")} points, on {where(results)}.{also if on_photos else ""}""",
-    )
-
-# %% tags=["remove-input"]
-results, table = best("6.1")
-stopped, tests = results.policies(), []
-symmetric = stopped.runs["noise"].map(lambda noise: noise.startswith("symmetric"))
-stopped = stopped.assign(kind=np.where(symmetric, "symmetric", "other"))
-for kind in ("symmetric", "other"):
-    tests.append(stopped.where(kind=kind).paired("policy", "es", "nes").below(1))
-    claim = f"On whole datasets under {kind} noise, NES is within a point of ES."
-    study.claim(claim, tests[-1], evidence=table, kind="ours")
-
-cells = results.runs.astype({"nes": float, "es": float}).groupby(["setting", "loss"])
-mean, sd = cells[["nes", "es"]].mean(), cells[["nes", "es"]].std()
-level = (mean["nes"] + sd["nes"] >= mean["es"] - sd["es"])[sd["nes"].notna()]
-what = "the percentage of cells in which NES is ahead of ES or their ranges of one sd overlap (published: 93)"
-claim = "On whole datasets, NES is level with ES in nearly every cell, by the thesis's own criterion."
-study.claim(claim, computed(what, 100 * level.mean(), ".0f").above(90), "§6.5.2", table)
-
-tests.append(stopped.ahead("policy", "nes", "last").above(50))
-claim = "On whole datasets, NES usually beats not stopping."
-study.claim(claim, tests[-1], "§6.5.2", table)
-if results:
-    cost, gain = (
-        stopped.paired("policy", *p) for p in (("es", "nes"), ("nes", "last"))
-    )
-    study.answer(
-        "stopping",
-        f"""**{word(tests)}.** Stopping by wrong labels gave up {report.number(cost.mean)} points of accuracy against
-        stopping by right ones, and gained {report.number(gain.mean)} over not stopping, on {where(results)}.""",
-    )
-
-# %% tags=["remove-input"]
-if found["A.1"]:
-    results, table = best("A.1")
-    test = results.paired("loss", "fce", "bce").above(0)
-    study.claim("On whole datasets, FCE beats BCE.", test, "A.3", table)
-if found["supp2"]:
-    results, table = best("supp2")
-    test = results.paired("loss", "confidence", "gjs").above(0)
-    claim = "On whole datasets, label confidence beats GJS."
-    study.claim(claim, test, "supplement, Table 2", table)
+    sentence = f"""Training down to the floor and no further helped in {mostly.mean:.0f}% of our pairs of runs, and
+    changed the accuracy of plain cross-entropy by {report.number(ce.mean, "+.1f")} points, on the whole of
+    {", and of ".join(places)}.{also if on_photos else ""}"""
+    study.answer("bound", sentence, [mostly.above(50), ce.above(0)])
 study.verdicts()
 
 # %% [markdown]

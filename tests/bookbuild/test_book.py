@@ -36,7 +36,7 @@ def test_generated_notebooks_match_their_source(chapter):
     assert not [output for output in outputs(executed) if output.output_type == "error"]
     text = "".join(output.get("data", {}).get("text/markdown", "") for output in outputs(executed))
     assert f"profile {book.published_profile(source)}" in text
-    assert not re.search(r"\bnan\b|/home/|site-packages|−0\.0\b", text)
+    assert not re.search(r"\bnan\b|/home/|site-packages|[−-]0\.0\b", text)
     captions = [conversion.details(output).get("caption", "") for output in outputs(executed)]
     ours = [line.split("Ours: ")[1] for line in [*text.splitlines(), *captions] if "Ours: " in line]
     assert all(re.search("recorded on|trained by this page", line) for line in ours), "use an empty store"

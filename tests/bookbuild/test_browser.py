@@ -268,17 +268,19 @@ def test_the_simplexs_slider_moves_by_touch(page):
 
 def test_the_explorer_shows_what_the_chapters_tables_say(page, built):
     page.goto("book/explorer.html")
+    page.locator("#explorer select").first.select_option("Fashion-MNIST")
     page.get_by_label("Noise").select_option("asymmetric")
-    page.get_by_label("Experiment").select_option("early_stopping (laptop): MLP, 40 epochs")
+    page.get_by_label("Experiment").select_option("early_stopping (full): MLP, 100 epochs")
     page.get_by_label("GCE", exact=True).press("Space")
     table = rows(built / "_tables/book/chapters/early_stopping-nes-results.csv")
-    ours = {row[3]: f"{row[-2]} ± {row[-1]}" for row in table if row[:3] == ["asymmetric", "40", "GCE"]}
+    cell = [row for row in table if row[:4] == ["Fashion-MNIST", "asymmetric", "40", "GCE"]]
+    ours = {policy: f"{mean} ± {sd}" for *_, policy, source, mean, sd in cell if source == "ours"}
     expect(page.locator("#explorer tbody tr").last).to_contain_text(f"GCE{ours['Last epoch']}{ours['NES']}")
     expect(page.locator("#explorer .panels > div").last.locator(".mark-symbol path")).to_have_count(6)  # NES's stops
     expect(page.locator("#explorer .python")).to_contain_text(
-        "Run(noise='asymmetric', rate=0.4, loss='gce'), seed=[0, 1, 2]"
+        "Run(dataset='fashion', test=0.15, noise='asymmetric', rate=0.4, loss='gce', epochs=100), seed=[0, 1, 2]"
     )
-    expect(page.locator("#explorer .shell")).to_contain_text("noisebound sweep early_stopping --profile laptop")
+    expect(page.locator("#explorer .shell")).to_contain_text("noisebound sweep early_stopping --profile full")
     page.reload()  # the address holds the choices
     expect(page.get_by_label("GCE", exact=True)).to_be_checked()
     expect(page.locator(".still")).to_be_hidden()
