@@ -216,7 +216,7 @@ priors.assign(bounded=lambda runs: runs["loss"].map(readings), loss="cep+b").tab
 # The two readings end together, so neither explains the miss at 60%. The published cell is itself fragile: when the
 # thesis moves the bound by 0.15, it reports 97.9 there (Tables C.1 and C.2).
 #
-# Among the baselines, the large misses are on MNIST at 60%. A network can lose accuracy by repeating wrong labels or by
+# The largest misses of the baselines are on MNIST at 60%. A network can lose accuracy by repeating wrong labels or by
 # failing to learn right ones, and its training set tells us which. Early-learning regularisation (ELR) is given a
 # learning rate of 0.01 by the thesis, so we also try a tenth of that, on one seed.
 
