@@ -377,9 +377,9 @@ for reading, gap in (both["value"] - both["mean"]).abs().groupby(both["reading"]
     """)
 
 # %% [markdown]
-# The order of the losses replicates better than their levels. Where BCE trails CE, the rate is the lower one, and
-# CE has lost little by the last epoch. [The replications](replications.ipynb#where-table-a1-differs) look for the cause
-# of the misses, and say what they rule out.
+# On the whole datasets, the order of the losses replicates better than their levels. BCE trails CE only at 60%, where
+# CE loses far less to memorising than at 80%. [The replications](replications.ipynb#where-table-a1-differs) look for
+# the cause of the misses, and say what they rule out.
 #
 # ## When the matrix is a guess
 #
