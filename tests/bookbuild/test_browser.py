@@ -175,6 +175,7 @@ def test_a_page_is_whole_and_light_and_fits_a_phone_and_a_laptop(page, site, bui
     page.set_viewport_size(LAPTOP)
     pictures_loaded(page)
     assert page.evaluate(WEIGHT) < HEAVIEST
+    expect(article.locator("span.math.more")).to_have_count(0)  # a formula that fits is not faded
     assert article.locator(".highlight-ipython3 pre, .highlight-python pre").evaluate_all(WRAPPED) == []
 
 
