@@ -16,11 +16,12 @@ def crop(images: Tensor, padding: int, flip: bool) -> Tensor:
     n, _, height, width = images.shape
     on = images.device
     padded = functional.pad(images.permute(0, 2, 3, 1), (0, 0, *[padding] * 4))
-    rows = torch.randint(2 * padding + 1, (n, 1), device=on) + torch.arange(height, device=on)
-    columns = torch.randint(2 * padding + 1, (n, 1), device=on) + torch.arange(width, device=on)
+    windows = padded.unfold(1, height, 1).unfold(2, width, 1).movedim(3, -1)  # a view: (n, top, left, H, W, C)
+    top, left = (torch.randint(2 * padding + 1, (n,), device=on) for _ in range(2))
+    shifted = windows[torch.arange(n, device=on), top, left]
     if flip:
-        columns = torch.where(torch.rand(n, 1, device=on) < 0.5, columns.flip(1), columns)
-    return padded[torch.arange(n, device=on)[:, None, None], rows[:, :, None], columns[:, None]].permute(0, 3, 1, 2)
+        shifted = torch.where(torch.rand(n, 1, 1, 1, device=on) < 0.5, shifted.flip(2), shifted)
+    return shifted.permute(0, 3, 1, 2)
 
 
 def crop_flip(images: Tensor) -> Tensor:
