@@ -29,7 +29,7 @@ subset: int = None  # use only this many samples of the dataset
 precision: str = None  # float32, bfloat16 or float16
 rates: list[float] = None  # run each kind of noise at these rates
 losses: list[str] = None  # train only these methods, as in [gce, confidence]
-sensitivity: bool = None  # vary m, λ and ρ; off under full and thesis
+sensitivity: bool = None  # vary m, λ and ρ; by default on mnist5k only
 
 # %% tags=["runs", "remove-input"]
 import matplotlib.pyplot as plt
@@ -238,7 +238,8 @@ for name in ("cifar10", "cifar100"):
 # ## How much do m, λ and ρ matter?
 #
 # The supplement fixes $m$, because the main paper found that it matters little, and picks $\lambda$ and $\rho$ from
-# three values each. Here each moves alone, down and up from its default.
+# three values each. Here each moves alone, down and up from its default. That is six more runs of the slowest method
+# for each seed, so `full` makes them on 5,000 digits unless you set `sensitivity`.
 
 # %% tags=["runs"]
 variations = {
@@ -250,10 +251,12 @@ variations = {
     "ρ = 1": {"rho": 1.0},
     "ρ = 10": {"rho": 10.0},
 }
-usually = study.choose(laptop=True, thesis=False)
+side = study if study.sensitivity else study.aside()
+usually = side.choose(laptop=True, thesis=False)
 varying = usually if study.sensitivity is None else study.sensitivity
-tried = [focus.but(loss="confidence")] if varying and "confidence" in compared else []
-varied = {name: study.run(tried, loss_options=[v]) for name, v in variations.items()}
+column = side.columns[study.columns.index(focus)].but(loss="confidence")
+tried = [column] if varying and "confidence" in compared else []
+varied = {name: side.run(tried, loss_options=[v]) for name, v in variations.items()}
 
 # %% tags=["remove-input"]
 first, *others = (runs.assign(variation=name) for name, runs in varied.items())
@@ -298,7 +301,7 @@ study.claim(claim, leads["ce"].above(0), evidence="tab-confidence", kind="ours")
 
 # %% tags=["remove-input"]
 test = changes["m = −0.5"].within(2) & changes["m = 0.5"].within(2)
-claim = "The offset $m$ matters little."
+claim = f"On {report.label(column.dataset)}, the offset $m$ matters little."
 study.claim(claim, test, "supplement, B", "tab-confidence-sensitivity")
 
 test = every(

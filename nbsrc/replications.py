@@ -30,6 +30,7 @@ from noisebound import losses, report
 from noisebound.experiments import Run, grid, recordings
 from noisebound.study import Replication, Results, Study, protocol
 from noisebound.study import replications as recorded
+from noisebound.study.bounded import judge_pairs
 from noisebound.study.tables import matched, published
 
 study = Study(globals())
@@ -439,12 +440,10 @@ checked.table(caption, name="tab-outside")
 # %% [markdown]
 # ## Verdicts
 #
-# The chapters on [early stopping](early_stopping.ipynb#verdicts) and on
-# [the corrections](forward_vs_backward.ipynb#verdicts) are drawn from the recordings of Tables 6.1 and A.1, and judge
-# them. Here we judge Table 5.2's five pairs, each dataset on its most faithful recording that has three seeds of them.
-# Differences are in points, paired by seed, with a 95% t-interval. A loss is held to the sign that the table gives it
-# on the same cells, and is judged only where its unbounded form falls to the bound, since until then the bound does
-# nothing.
+# The chapters on [risk bounding](risk_bounding.ipynb#verdicts), [early stopping](early_stopping.ipynb#verdicts) and
+# [the corrections](forward_vs_backward.ipynb#verdicts) judge our runs of Tables 5.2, 6.1 and A.1 on a small network.
+# Here we judge the photos, and any other recording of Table 5.2's five pairs, each dataset on its most faithful one
+# that has three seeds. Differences are in points, paired by seed, with a 95% t-interval.
 
 # %% tags=["remove-input"]
 enough, scarce = {}, {}  # for each dataset, its runs and the name of their table
@@ -454,23 +453,9 @@ for each in recorded("5.2", study.records, chosen, [n for p in bounded for n in 
         part = each.results.where(dataset=dataset), evidence["5.2", each.departures]
         (enough if count >= 3 else scarce).setdefault(dataset, part)
 judged = enough or scarce
-theirs = published(["5.2"], "test_accuracy").set_index(["dataset", "rate", "loss"])
-
-# %% tags=["remove-input"]
-for dataset, (here, table) in judged.items():
-    for first, name in bounded:
-        label, rates = report.label(name), here.runs["rate"].unique()
-        subject = f"{label} on the whole of {report.label(dataset)}"
-        lowest = here.where(loss=name).curves.groupby("rate")["train_loss"].min()
-        bounds = here.where(loss=first).mean("rate", "bound").reindex(lowest.index)
-        if name != "cep" and len(lowest) and (lowest > bounds).all():
-            study.say(f"The loss of {subject} never falls to $B$, so it is not judged.")
-        elif dataset in theirs.index:
-            means = theirs.loc[dataset].loc[rates].groupby("loss")["mean"].mean()
-            gain, helps = here.paired("loss", first, name), means[first] > means[name]
-            claim = f"The bound {'helps' if helps else 'harms'} {subject}."
-            test = gain.above(0) if helps else gain.below(0)
-            study.claim(claim, test, "Table 5.2", table)
+for here, table in judged.values():
+    if records or not here.where(model="mlp", dataset=["mnist", "fashion"]):
+        judge_pairs(study, here, table)
 
 # %% tags=["remove-input"]
 if photos:
@@ -486,10 +471,8 @@ if photos:
 
 # %% tags=["remove-input"]
 parts = list(judged.values()) or [(Results.of(pd.DataFrame()), None)]
-results, table = sum((runs for runs, _ in parts[1:]), parts[0][0]), parts[0][1]
+results = sum((runs for runs, _ in parts[1:]), parts[0][0])
 mostly = results.forms().ahead("form", "bounded", "unbounded")
-claim = "On whole datasets, the bound helps in most cases."
-study.claim(claim, mostly.above(50), "§5.5.3", table)
 
 if ce := results.paired("loss", "ce+b", "ce"):
     places = []

@@ -32,7 +32,7 @@ subset: int = None  # use only this many samples of the dataset
 precision: str = None  # float32, bfloat16 or float16
 rates: list[float] = None  # run each kind of noise at these rates
 losses: list[str] = None  # train only these losses, as in [ce, ce+b]
-search_bound: bool = None  # search for B*; off under full and thesis (2,475 runs)
+search_bound: bool = None  # search for B*; by default on mnist5k only
 
 # %% tags=["runs", "remove-input"]
 from itertools import product
@@ -44,7 +44,8 @@ import torch
 
 import noisebound as nb
 from noisebound import report
-from noisebound.study import Study, computed, every
+from noisebound.study import Results, Study, computed, every
+from noisebound.study.bounded import judge_pairs
 
 study = Study(globals(), protocol="5.2")
 
@@ -64,16 +65,19 @@ if study.dataset in ("tiny_imagenet", "animal10n") and not losses:  # Table C.4
 
 results = study.run(study.columns, loss=compared)
 
-# The column to look at closely: symmetric noise at 40%, on photos if there are any.
-focus = max(
-    study.columns,
-    key=lambda c: (c.noise == "symmetric", c.rate == 0.4, c.dataset == "cifar10"),
-)
+
+def telling(column: nb.experiments.Run) -> tuple[bool, ...]:
+    """The column to look at closely has symmetric noise at 40%, on photos if any."""
+    return column.noise == "symmetric", column.rate == 0.4, column.dataset == "cifar10"
+
+
+focus = max(study.columns, key=telling)
 
 # %% tags=["hide-input"]
 pairs = [name for name in compared if f"{name}+b" in compared]
 in_focus = results.where(dataset=focus.dataset, noise=focus.noise, rate=focus.rate)
-focus_name = report.setting(focus.noise, focus.rate)
+focus_name = f"{report.setting(focus.noise, focus.rate)} noise"
+focus_name += f" on {report.label(focus.dataset)}"
 
 shown = [name for name in ("ce", "gce", "sce", "fce") if name in pairs] or pairs
 drawn = [name + suffix for name in shown for suffix in ("", "+b")] or compared[:4]
@@ -85,7 +89,7 @@ for ax in axes[0]:
         ax.axhline(bounds[name], color="black", linestyle=":", label="the bound B")
     ax.set_ylim(min(0, ax.get_ylim()[0]), None)
 drawn.figure(
-    f"Training with and without the bound, under {focus_name} noise. Lines are means and bands the range over seeds.",
+    f"Training with and without the bound, under {focus_name}. Lines are means and bands the range over seeds.",
     alt="Training loss above and clean test accuracy below, by epoch, for each loss with and without its bound.",
     name="fig-bounded-training",
 )
@@ -323,7 +327,8 @@ study.say(f"""
 # *assumed* rate varies.
 
 # %% tags=["runs"]
-guesses = study.choose(laptop=[step / 10 for step in range(9)], smoke=[0.2, 0.6])
+tenths = [step / 10 for step in range(9)]
+guesses = study.choose(laptop=tenths, full=[0.2, 0.6], smoke=[0.2, 0.6])
 guesses = [None, *(rate for rate in guesses if rate != focus.rate)]  # None is the truth
 
 for_ce = focus
@@ -337,7 +342,7 @@ guessed = study.run(tried, assumed_rate=guesses)
 for ax in guessed.plot(x="told_rate", y="value", panels="dataset")[0]:
     ax.axvline(focus.rate, color="black", linestyle=":", label="true rate")
 guessed.figure(
-    f"""Accuracy against the rate given to the bound, under {focus_name} noise (as in thesis Figure 5.3). Bands are the
+    f"""Accuracy against the rate given to the bound, under {focus_name} (as in thesis Figure 5.3). Bands are the
     range over seeds.""",
     alt="Clean test accuracy against the assumed noise rate, with a vertical line at the true rate.",
     name="fig-assumed-rate",
@@ -382,6 +387,21 @@ study.figure(
 )
 
 # %% [markdown]
+# So the bound should suit CE least. Table 5.2 has only symmetric noise on MNIST and Fashion-MNIST, so `full` tests this
+# on 5,000 digits, with twenty seeds to make up for their scatter.
+
+# %% tags=["runs"]
+side = study.aside(seeds=20)
+shapes = [column for column in side.columns if column.noise != "symmetric"]
+four = [n for n in compared if f"{n}".removesuffix("+b") in ("ce", "fce", "gce", "sce")]
+uneven = side.run(shapes, loss=four)
+
+# %% tags=["hide-input"]
+uneven = uneven.forms()
+caption = "Clean test accuracy (%) at the last epoch when the noise is not symmetric, mean ± sd."
+uneven.table(caption, ["setting", "loss"], "form", name="tab-uneven", best="row")
+
+# %% [markdown]
 # If you know the matrix $T$, you need not assume the worst. The mean entropy of its columns is the exact floor for
 # balanced classes (Lemma C.1.3), and `make("ce+b", transition=T, bound="tight")` trains against it.
 
@@ -401,6 +421,8 @@ study.table(
 # Section C.3.2 shifts $B$ in steps of 0.05 and keeps the shift with the best *clean test* accuracy, calling the
 # result $B^*$. Nobody with noisy labels can make that choice, so we show it as an oracle, beside the choice that is
 # open to them: the shift with the best accuracy on a *noisy* validation set. Each seed makes both choices for itself.
+# The search takes 2,475 runs at the thesis's size, so `thesis` skips it and `full` makes it on 5,000 digits, unless you
+# set `search_bound`.
 
 
 # %% tags=["runs"]
@@ -409,16 +431,18 @@ def shifted(column: nb.experiments.Run, steps: int) -> list[nb.experiments.Run]:
     return nb.experiments.grid(column, loss_options=shifts, validation=0.15)
 
 
+searcher = study if study.search_bound else side
+centre = max(searcher.columns, key=telling)
 tuned = [name for name in compared if f"{name}".endswith("+b")]
 if study.profile == "thesis":
     near = [shifted(c, 4 if c.noise == "symmetric" else 12) for c in study.columns]
 else:
     tuned = [name for name in tuned if name in ("ce+b", "sce+b")]
-    near = [shifted(focus, study.choose(laptop=4, smoke=1))]
+    near = [shifted(centre, study.choose(laptop=4, smoke=1))]
 
-usually = study.choose(laptop=True, thesis=False)
+usually = searcher.choose(laptop=True, thesis=False)
 searching = usually if study.search_bound is None else study.search_bound
-search = study.run([run for runs in near for run in runs], loss=tuned * searching)
+search = searcher.run([run for runs in near for run in runs], loss=tuned * searching)
 
 # %%
 search = search.assign(
@@ -453,39 +477,30 @@ study.say(f"""
 # ## Verdicts
 #
 # Differences are in points, paired by seed, with a 95% t-interval. A rule whose threshold lies inside the interval is
-# inconclusive. Each pair is held to the sign that the thesis publishes for it, taking MNIST's for `mnist5k`. The bound
-# does nothing until the loss falls to it, so a pair is judged only if its unbounded loss gets there.
+# inconclusive. Each pair is held to the sign that the thesis publishes for it on the same symmetric noise, taking
+# MNIST's for `mnist5k`. The bound does nothing until the loss falls to it, so a pair is judged only if its unbounded
+# loss gets there.
 
 # %% tags=["remove-input"]
-source = "mnist" if focus.dataset == "mnist5k" else focus.dataset
-theirs_here = theirs.reindex([(source, focus.noise, focus.rate, "top1")]).iloc[0]
-for name, gain in gains.items():
-    label, sign = report.label(name), theirs_here.get(f"{name}+b", np.nan)
-    sign -= theirs_here.get(name, np.nan)
-    lowest = in_focus.where(loss=name).curves["train_loss"].min()
-    if name != "cep" and lowest > in_focus.where(loss=f"{name}+b").mean(value="bound"):
-        study.say(f"{label}'s loss never falls to $B$ here, so it is not judged.")
-        continue
-    study.claim(
-        f"Under {focus_name} noise the bound {'harms' if sign < 0 else 'helps'} {report.escape(label)}.",
-        gain.below(0) if sign < 0 else gain.above(0),
-        source="" if np.isnan(sign) else "Table 5.2",
-        kind="ours" if np.isnan(sign) else "experiment",
-        evidence="tab-bound-results",
-    )
+judge_pairs(study, results, "tab-bound-results")
+
 
 # %% tags=["remove-input"]
+def on(some: Results) -> str:
+    names = " and ".join(map(report.label, some.runs["dataset"].unique()))
+    return names and f", on {names}"
+
+
 forms = results.where(loss=[*pairs, *(f"{name}+b" for name in pairs)]).forms()
 test = forms.ahead("form", "bounded", "unbounded").above(50)
 study.claim("The bound helps in most cases.", test, "§5.5.3", "tab-bound-results")
 
-uneven = forms.where(noise=lambda noise: noise != "symmetric")
 helped = uneven.where(loss=["fce", "gce", "sce"]).paired("form", "bounded", "unbounded")
-claim = "When the noise is not symmetric, the bound still helps FCE, GCE and SCE."
-study.claim(claim, helped.above(0), "§5.5.3", "tab-bound-results")
+claim = f"When the noise is not symmetric, the bound still helps FCE, GCE and SCE{on(uneven)}."
+study.claim(claim, helped.above(0), "§5.5.3", "tab-uneven")
 harmed = uneven.where(loss="ce").paired("form", "bounded", "unbounded")
-claim = "When the noise is not symmetric, the bound harms CE."
-study.claim(claim, harmed.below(0), "§5.5.3", "tab-bound-results")
+claim = f"When the noise is not symmetric, the bound harms CE{on(uneven)}."
+study.claim(claim, harmed.below(0), "§5.5.3", "tab-uneven")
 
 # %% tags=["remove-input"]
 for name in ("ce+b", "sce+b"):
@@ -497,7 +512,7 @@ for name in ("ce+b", "sce+b"):
     study.claim(claim, low.above(0) & high.above(0), "Figure 5.3", "fig-assumed-rate")
 
 regret = choices.paired("choice", "B* by test (oracle)", "B as computed")
-claim = "Tuning the bound gains little."
+claim = f"Tuning the bound gains little{on(search)}."
 study.claim(claim, regret.below(2), "C.3.2", "tab-bound-search")
 
 ratios = limits.pivot(index=["rate", "classes"], columns="loss", values="ratio")

@@ -166,4 +166,4 @@ def test_the_next_command_puts_cifar10_cells_in_the_book_as_to_protocol(root, tm
     _, page = pages.run(script.source("replications"))
     assert re.search(r"Table 5\.2 \| \d+ \| 38 \|", page) and "To protocol." in page
     assert "the whole of CIFAR-10, with ResNet-18 trained for 120 epochs" in page
-    assert "CE on the whole of CIFAR-10" in page and "CE on the whole of MNIST" in page
+    assert "CE on CIFAR-10" in page and "helps CE on MNIST" not in page  # which its chapter judges

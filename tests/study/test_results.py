@@ -12,6 +12,7 @@ from scipy import stats
 from noisebound import InputError, report
 from noisebound.experiments import Run
 from noisebound.study import Results, Study, computed, every, protocol, replications, sample
+from noisebound.study.bounded import judge_pairs
 
 
 def made(*runs):
@@ -277,3 +278,32 @@ def test_a_caption_names_one_version_of_torch_once():
 
     assert caption(2, 2).endswith("on chip 0 in float32; 1 run recorded on chip 1 in float32; torch 2.")
     assert caption(2, 3).endswith("on chip 0 in float32, torch 2; 1 run recorded on chip 1 in float32, torch 3.")
+
+
+def test_a_side_experiment_is_small_under_full_alone_and_still_the_chapters():
+    whole = study("full")
+    side = whole.aside(seeds=4)
+    assert side.grid() == study("laptop", seeds=[0, 1, 2, 3]).grid()
+    assert {run.dataset for run in whole.grid()} == {"mnist", "fashion"} and whole.seeds == [0, 1, 2]
+    assert study("full", seeds=[7]).aside(seeds=4).seeds == [7]
+    for other in (study("laptop"), study("thesis"), study("full", dataset="fashion")):
+        assert other.aside(seeds=4).grid() == other.grid()
+
+    whole.settings.sweep = lambda *_: []
+    whole.run(), side.run()
+    assert (whole.settings.table, whole.settings.others) == (whole.grid(), side.grid())
+
+
+def test_a_bounded_pair_is_held_to_its_published_sign_or_is_ours_or_is_not_judged(shown):
+    runs = []
+    for dataset, name in (("mnist", "cep"), ("mnist", "ce"), ("mnist", "mse"), ("fashion", "gce")):
+        runs += seeds([80, 81, 82], dataset=dataset, loss=name) + seeds([90, 92, 91], dataset=dataset, loss=f"{name}+b")
+    results = made(*runs, *seeds([1, 2, 3], loss="mae"))  # every training loss ends at 0.5
+    results = results.assign(bound=lambda runs: np.where(runs["loss"].isin(["cep+b", "gce+b"]), 0.4, 0.6))
+    judge_pairs(judge := study(), results, "tab")
+    assert {text: (v.holds, v.kind) for text, v in judge._claims.items()} == {
+        "The bound harms CEP on MNIST.": (False, "experiment"),
+        "The bound helps CE on MNIST.": (True, "experiment"),
+        "The bound helps MSE on MNIST.": (True, "ours"),
+    }
+    assert len(shown) == 1 and "GCE on Fashion-MNIST never falls" in shown[0].markdown

@@ -1,6 +1,7 @@
 """The four scales at which a chapter runs, and a chapter's effective settings."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -66,6 +67,13 @@ class Settings:
         """The value for this profile. `full` falls back on the thesis's, and any on the laptop's."""
         chosen = {"laptop": laptop, "full": thesis if full is None else full, "thesis": thesis, "smoke": smoke}
         return laptop if (value := chosen[self.profile]) is None else value
+
+    def at(self, profile: str, seeds: int) -> "Settings":
+        """At another scale, with this many seeds unless the user chose them. Both declare runs in the same lists."""
+        other = copy(self)
+        other.profile, other.base = profile, PROFILES[profile].but(**self.overrides)
+        other.seeds = self._values.get("seeds") or list(range(seeds))
+        return other
 
     def columns(self, runs: Iterable[Run]) -> list[Run]:
         """Apply the user's `dataset` and `rates` to the columns of a table.

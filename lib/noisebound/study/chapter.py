@@ -1,6 +1,7 @@
 """A chapter's parameters, protocol and claims, in one object."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +72,17 @@ class Study:
     def column(self, **fields: Any) -> Run:
         """A column of one's own, stated at the source's scale, at this profile's."""
         return self.protocol.at(self.profile, **fields).but(**self.overrides)
+
+    def aside(self, seeds: int = 3) -> "Study":
+        """This study, for a side experiment that whole datasets make too slow: `full` runs it at `laptop` size.
+
+        It then has this many seeds, unless the user chose them. Any other profile, or a `dataset`, is left as it is.
+        """
+        if self.profile != "full" or "dataset" in self.overrides:
+            return self
+        small = copy(self)  # shallow, so that its runs and claims are still the chapter's
+        small.settings = self.settings.at("laptop", seeds)
+        return small
 
     def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
         """`experiments.grid` over the seeds too, from `columns` by default, with the protocol's settings for each cell.
