@@ -14,7 +14,7 @@
 # implausible, the hard but correct ones among them. Ahn, Kim, Baek, Lim and Han use both. One network trains with GCE
 # and says how much it believes each label. A second trains with CE, weighted by that belief, and is the one you keep.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters", "hide-input", "publish-full"]
 profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
@@ -80,6 +80,11 @@ study.say(f"""
     At the last epoch, the method's lead in points of clean test accuracy is {leads["ce"]} over CE, and
     {leads["gce"]} over GCE.
 """)
+if plain := in_focus.where(loss="ce").measure("train_fit_wrong"):
+    study.say(f"""
+        Plain CE ends by repeating {plain.mean():.0f}% of the wrong training labels. The less it memorises, the less
+        there is for any method to gain.
+    """)
 
 # %% [markdown]
 # ## The method

@@ -167,6 +167,9 @@ for each in found["5.2"][:1]:
             {preposition} the bound, the median miss is {part["miss"].median():.1f} points. The largest is
             {worst["miss"]:.1f}, for {report.label(worst["loss"])} on {worst["setting"]}.
         """)
+    for dataset, part in cells.groupby("dataset", sort=False):
+        higher = report.tally(part["ours"], part["published"])
+        study.say(f"On {report.label(dataset)}, our mean is {higher} cells.")
 
 # %% [markdown]
 # CEP is CE plus a prior, and the thesis does not say how it bounds that sum. We bound the CE term and add the prior
@@ -491,10 +494,11 @@ study.verdicts()
 # ## Add your own
 #
 # Each of these trains for an hour, adds what has finished to a recording, and goes on from there when it is repeated.
-# The first needs only a CPU. The second, on a GPU, runs Table 5.2's CIFAR-10 cells to protocol.
+# The first adds two seeds to Table 5.2, and needs only a CPU. The second, on a GPU, runs its CIFAR-10 cells to
+# protocol.
 #
 # ```
-# noisebound sweep risk_bounding --profile full --table --minutes 60 \
+# noisebound sweep risk_bounding --profile full --table -p seeds 3,4 --minutes 60 \
 #     --export book/records/risk_bounding_full.jsonl
 # noisebound sweep risk_bounding --profile thesis --table -p dataset cifar10 --minutes 60 \
 #     --export book/records/risk_bounding_cifar10.jsonl

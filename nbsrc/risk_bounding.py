@@ -17,7 +17,7 @@
 # alone, calls it the *noise-bound* $B$, and trains the network to sit at $B$ instead of at zero. This page
 # derives the bound, tests it, and sets the results beside the published ones.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters", "hide-input", "publish-full"]
 profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
@@ -400,6 +400,15 @@ uneven = side.run(shapes, loss=four)
 uneven = uneven.forms()
 caption = "Clean test accuracy (%) at the last epoch when the noise is not symmetric, mean ± sd."
 uneven.table(caption, ["setting", "loss"], "form", name="tab-uneven", best="row")
+for setting in uneven.runs["setting"].unique():
+    here = uneven.where(setting=setting)
+    lines = [
+        f"- {report.label(name)}: {here.where(loss=name).paired('form', 'bounded', 'unbounded')}"
+        for name in here.runs["loss"].unique()
+    ]
+    study.say(
+        f"Under {setting} noise, the bound's effect in points:\n\n" + "\n".join(lines)
+    )
 
 # %% [markdown]
 # If you know the matrix $T$, you need not assume the worst. The mean entropy of its columns is the exact floor for
@@ -474,6 +483,9 @@ study.say(f"""
 """)
 
 # %% [markdown]
+# The best of many runs beats a given one even if the shift does nothing, and most of all on a small test set. So read
+# the gain with the shifts: if they scatter around zero, the search has found a lucky run and not a better bound.
+#
 # ## Verdicts
 #
 # Differences are in points, paired by seed, with a 95% t-interval. A rule whose threshold lies inside the interval is
@@ -496,11 +508,24 @@ test = forms.ahead("form", "bounded", "unbounded").above(50)
 study.claim("The bound helps in most cases.", test, "§5.5.3", "tab-bound-results")
 
 helped = uneven.where(loss=["fce", "gce", "sce"]).paired("form", "bounded", "unbounded")
-claim = f"When the noise is not symmetric, the bound still helps FCE, GCE and SCE{on(uneven)}."
+claim = f"Averaged over noise that is not symmetric, the bound helps FCE, GCE and SCE{on(uneven)}."
 study.claim(claim, helped.above(0), "§5.5.3", "tab-uneven")
 harmed = uneven.where(loss="ce").paired("form", "bounded", "unbounded")
-claim = f"When the noise is not symmetric, the bound harms CE{on(uneven)}."
+claim = f"Averaged over noise that is not symmetric, the bound harms CE{on(uneven)}."
 study.claim(claim, harmed.below(0), "§5.5.3", "tab-uneven")
+
+against = []
+for setting, name in uneven.runs[["setting", "loss"]].drop_duplicates().to_numpy():
+    gain = uneven.where(setting=setting, loss=name).paired(
+        "form", "bounded", "unbounded"
+    )
+    if (gain.above(0) if name == "ce" else gain.below(0)).holds:
+        against.append(f"{report.label(name)} under {setting} noise")
+if against:
+    study.say(f"""
+        Where the noise is not symmetric we judge averages, but the thesis says that the bound harms CE and helps the
+        others under each kind. That is clearly not so here for {" or for ".join(against)}.
+    """)
 
 # %% tags=["remove-input"]
 for name in ("ce+b", "sce+b"):
