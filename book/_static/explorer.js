@@ -17,7 +17,7 @@
     test_accuracy: "clean test accuracy (%)",
   };
   const MENUS = ["data", "noise", "rate", "experiment"];
-  const USUAL = ["mnist5k", "symmetric", "40%", "risk_bounding"];
+  const USUAL = ["MNIST", "symmetric", "40%", "risk_bounding (full)"];
 
   // The address holds the choices, so that a view can be linked to.
   const asked = new URLSearchParams(location.search);
