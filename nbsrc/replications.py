@@ -222,18 +222,22 @@ priors.assign(bounded=lambda runs: runs["loss"].map(readings), loss="cep+b").tab
 #
 # The largest misses of the baselines are on MNIST at 60%. A network can lose accuracy by repeating wrong labels or by
 # failing to learn right ones, and its training set tells us which. Early-learning regularisation (ELR) is given a
-# learning rate of 0.01 by the thesis, so we also try a tenth of that, on one seed.
+# learning rate of 0.01 by the thesis, so we also try a tenth of that, on one seed. The thesis names no optimiser, so
+# for three losses we try gradient descent with momentum (SGD) in place of Adam, at the rate that the next section uses.
 
 # %% tags=["runs"]
 heaviest = protocol("5.2").at("full", dataset="mnist", rate=0.6)
 if study.sweeping:
-    study.run_as_given([heaviest.but(loss="elr", lr=1e-3)])
+    by_sgd = grid(heaviest, loss=["ce", "mse", "spherical"], optimiser="sgd", lr=0.01)
+    study.run_as_given([heaviest.but(loss="elr", lr=1e-3), *by_sgd])
 
 # %% tags=["remove-input"]
 missed = recorded_by("risk_bounding", "replications").where(
     dataset="mnist", rate=0.6, model="mlp", epochs=100, seed=0
 )
-missed = missed.where(loss=["ce", "mse", "spherical", "curriculum", "elr"])
+missed = missed.where(loss=["ce", "mse", "spherical", "curriculum", "elr"]).assign(
+    optimiser=lambda runs: runs["optimiser"].map({"adam": "Adam", "sgd": "SGD"})
+)
 measures = {
     "test_accuracy": "clean test accuracy",
     "train_fit_correct": "right labels repeated",
@@ -241,15 +245,16 @@ measures = {
 }
 first, *rest = (missed.measure(m).assign(what=what) for m, what in measures.items())
 caption = "Percentages at the last epoch, on MNIST at 60%. Training labels are counted on 1,000 images."
-sum(rest, first).table(caption, ["loss", "lr"], "what", name="tab-baseline-misses")
+rows = ["loss", "optimiser", "lr"]
+sum(rest, first).table(caption, rows, "what", name="tab-baseline-misses")
 
 # %% [markdown]
 # - **Curriculum** never learns about half of the right labels. The thesis does not describe its form, and ours drops
 #   each batch's largest losses from the first step, before the network can tell right from wrong. So this row tests our
 #   reading, and says little about the published method.
-# - **The mean squared error (MSE) and the spherical loss** memorise as CE does, where the published ones do far better
-#   than CE. MSE misses in the same way in Table 6.1, where another optimiser closes most of the gap, as the next
-#   section shows. We have not tried that here.
+# - **The mean squared error (MSE) and the spherical loss** memorise as CE does under Adam, where the published ones do
+#   far better than CE. Under SGD both pull far ahead of CE, in the published order, so the optimiser is a likely cause
+#   of that gap. It does not explain the levels: at this learning rate all three end well below their published cells.
 # - **ELR** hardly memorises. The lower learning rate closes only part of its gap.
 #
 # ## Where Table 6.1 differs
@@ -259,8 +264,8 @@ sum(rest, first).table(caption, ["loss", "lr"], "what", name="tab-baseline-misse
 #
 # - Fashion-MNIST's flips, as printed, also turn sneakers into boots. We took that for a misprint.
 # - We give the generalised cross-entropy (GCE) chapter 5's $a = 0.4$, where most papers use 0.7.
-# - We use Adam, which ignores the size of a loss's gradient. Gradient descent with momentum (SGD) does not, so under it
-#   a loss with small gradients, as GCE or MSE may have, should memorise more slowly.
+# - We use Adam, which ignores the size of a loss's gradient. SGD does not, so under it a loss with small gradients, as
+#   GCE or MSE may have, should memorise more slowly.
 # - We use Adam's default learning rate, ten times the 0.0001 of chapter 5 and appendix A. Most of our networks
 #   end lower than the published ones, as they would if they memorised faster. That is plainest for BCE, and under the
 #   *PCA split*, which divides each class by its first principal component and gives each half its own noise.
