@@ -101,6 +101,7 @@ def provenance(results: pd.DataFrame) -> str:
     sizes = results["subset"].dropna().unique()
     cut = f" (cut to {int(sizes[0])} samples)" if len(sizes) else ""
     seeds, diverged = results["seed"].nunique(), results.loc[results["diverged"], "run"].nunique()
-    length = f"{listed('epochs')} epochs, {seeds} seed{'s' * (seeds > 1)}"
+    fewest = results.groupby(["dataset", "noise", "rate", "loss"], dropna=False)["seed"].nunique().min()
+    length = f"{listed('epochs')} epochs, {f'{fewest} to ' * int(fewest < seeds)}{seeds} seed{'s' * (seeds > 1)}"
     text = f"Ours: {listed('dataset')}{cut}, {listed('model')}, {length}{_origins(results)}."
     return text + (f" Runs that diverged ({diverged}) count only up to that point." if diverged else "")

@@ -84,6 +84,10 @@ class Study:
         small.settings = self.settings.at("laptop", seeds)
         return small
 
+    def more_seeds(self, count: int) -> list[int]:
+        """For a comparison too close for three seeds: this many under `full`, unless the user chose the seeds."""
+        return list(self.settings.at("full", count).seeds if self.profile == "full" else self.seeds)
+
     def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
         """`experiments.grid` over the seeds too, from `columns` by default, with the protocol's settings for each cell.
 
@@ -164,7 +168,8 @@ class Study:
     ) -> None:
         """Note a claim for `verdicts`. Its `kind` is a source's "experiment" or "theorem", or else "ours".
 
-        `source` is the place that makes it, and `evidence` the name of our figure or table.
+        `source` is the place that makes it, and `evidence` the name of our figure or table. The same text again
+        replaces the earlier verdict.
         """
         if one_of(kind, KINDS, "kind of claim") != "ours" and not source:
             raise InputError("give the place that makes this claim, as in source='§5.5.3', or else kind='ours'")
