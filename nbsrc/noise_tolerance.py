@@ -16,7 +16,7 @@
 # leaves open how to build these losses for more classes, and it trains no network with them. This page does both,
 # and on the way settles the chapter's conjecture.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters", "hide-input", "publish-full"]
 profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
@@ -340,7 +340,8 @@ study.table(worded, caption, "tab-tolerable-noise")
 # (§7.2.3). The columns at 0% show how well each loss trains with no noise at all; there FCE is CE.
 #
 # MAE and both tolerant losses are linear in $q$, so a class that the network has ruled out sends almost no gradient.
-# Where MAE scores no better than chance, it has staked everything on the commonest label and cannot recover.
+# Where MAE scores at chance under redraw noise, it has staked everything on the commonest label and cannot recover.
+# Under ring noise above 2/3, either neighbour is a likelier label than the true class, so CE and MAE aim wrongly.
 #
 # Chapter 7 has no published results. The `thesis` profile borrows the protocol of [risk bounding](risk_bounding.ipynb),
 # with ResNet-18 on CIFAR-10, and `full` trains a multilayer perceptron (MLP) on the whole of MNIST.

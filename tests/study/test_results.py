@@ -286,10 +286,10 @@ def test_a_caption_gives_the_range_of_seeds_when_cells_differ():
     assert "2 epochs, 1 to 3 seeds" in made(*seeds([1, 2, 3]), *seeds([1], loss="mae")).provenance
 
 
-def test_more_seeds_come_under_full_alone_and_never_against_the_users_choice():
-    assert study("full").more_seeds(5) == [0, 1, 2, 3, 4]
-    assert study("full", seeds=[7]).more_seeds(5) == [7]
-    assert [study(profile).more_seeds(5) for profile in ("smoke", "laptop")] == [[0, 1], [0, 1, 2]]
+def test_extra_seeds_come_under_full_alone_and_never_against_the_users_choice():
+    assert study("full").extra_seeds(5) == [3, 4]
+    for other in (study("full", seeds=[7]), study("smoke"), study("laptop"), study("thesis")):
+        assert other.extra_seeds(5) == [] and other.grid(seed=[]) == []
 
 
 def test_a_side_experiment_is_small_under_full_alone_and_still_the_chapters():

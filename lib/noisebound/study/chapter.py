@@ -84,9 +84,10 @@ class Study:
         small.settings = self.settings.at("laptop", seeds)
         return small
 
-    def more_seeds(self, count: int) -> list[int]:
-        """For a comparison too close for three seeds: this many under `full`, unless the user chose the seeds."""
-        return list(self.settings.at("full", count).seeds if self.profile == "full" else self.seeds)
+    def extra_seeds(self, total: int) -> list[int]:
+        """The seeds that bring a close comparison to this total under `full`. None if the user chose the seeds."""
+        wanted = self.settings.at("full", total).seeds if self.profile == "full" else []
+        return [seed for seed in wanted if seed not in self.seeds]
 
     def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:
         """`experiments.grid` over the seeds too, from `columns` by default, with the protocol's settings for each cell.
