@@ -17,7 +17,7 @@
 # This page follows chapter 2 of Toner's thesis and brings in the ideas that the rest of the book uses. You need only
 # to have seen a neural network trained, and to be able to multiply a vector by a matrix.
 
-# %% tags=["parameters", "hide-input"]
+# %% tags=["parameters", "hide-input", "publish-full"]
 profile: str = "laptop"  # smoke, laptop, full or thesis
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 executor: str = "local"  # local, or slurm to submit the runs to a cluster
