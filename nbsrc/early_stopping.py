@@ -65,7 +65,8 @@ study = Study(globals(), protocol="6.1")
 # noise moves some classes to a look-alike. *Classifier* noise replaces a label with a weak linear classifier's guess.
 
 # %% tags=["runs"]
-results = study.run(study.columns, loss=study.losses)
+repeats = study.seeds + study.extra_seeds(5)  # five seeds under full
+results = study.run(study.columns, loss=study.losses, seed=repeats)
 
 # Runs to watch closely keep every prediction, which on a whole dataset is bulky.
 few = study.seeds[:1] if study.profile == "full" else study.seeds
@@ -341,7 +342,7 @@ study.say(f"""
 # %% tags=["runs"]
 as_printed = study.column(dataset="fashion", noise="fashion_printed", rate=0.4)
 wanted = study.profile == "full" and study.dataset in (None, "fashion")
-printed = study.run([as_printed] if wanted else [], loss=["ce", "fce"])
+printed = study.run([as_printed] if wanted else [], loss=["ce", "fce"], seed=repeats)
 
 # %% tags=["remove-input"]
 layout = {"rows": ["setting", "loss"], "columns": "policy", "beside": "6.1"}
@@ -406,7 +407,7 @@ thresholds = {"symmetric": 1 - 1 / classes, "mnist_grouped": 1 / 3}
 rising = grid(symmetric, rate=[0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
 if classes == 10:
     rising += grid(grouped, rate=[0.1, 0.2, 0.3, 0.35, 0.4, 0.45])
-sweep = study.run(rising[2::3] if study.profile == "smoke" else rising)
+sweep = study.run(rising[2::3] if study.profile == "smoke" else rising, seed=repeats)
 
 # %% tags=["hide-input"]
 axes = sweep.policies().plot("rate", "value", hue="policy", panels=["dataset", "noise"])
@@ -452,7 +453,7 @@ study.figure(
 # That takes a trade, with one kind of mistake rising while another falls. If $g_2, \dots, g_c$ all reach their lowest
 # point at the same epoch, both sums are smallest there, and both accuracies peak together (Lemma 6.6.1). The thesis
 # argues that networks behave so, and checks it on three classes of MNIST and five of CIFAR-10. The `full` profile takes
-# the five from Fashion-MNIST.
+# the five from Fashion-MNIST, and ten seeds, because three left the question open.
 
 # %% tags=["runs"]
 chances = {3: [0.55, 0.3, 0.15], 5: [0.5, 0.2, 0.15, 0.1, 0.05]}
@@ -461,7 +462,8 @@ ranked = [
     study.column(dataset="mnist", classes=3, noise=circulant(chances[3])),
     study.column(dataset=five, classes=5, noise=circulant(chances[5])),
 ]
-tracked = study.run(ranked, keep_predictions=True)
+many = study.seeds + study.extra_seeds(10)
+tracked = study.run(ranked, keep_predictions=True, seed=many)
 
 # %%
 g_vectors, timing = {}, []
@@ -561,7 +563,8 @@ study.say(f"""
 # inconclusive. The margins are the thesis's: one point is close and ten are a large loss (D.1.4.1), and minima
 # coincide if they are a couple of epochs apart (D.1.5). Its test of NES against ES gets easier as the seeds disagree
 # more, so we set a stricter one beside it. The highest of many test scores is partly luck, so we let the clean
-# validation labels name a run's best epoch; they can miss it too, which is in NES's favour.
+# validation labels name a run's best epoch; they can miss it too, which is in NES's favour. The thesis has three seeds.
+# We added ours beyond those after seeing the first three, which makes an interval a little too sure of itself.
 
 # %% tags=["remove-input"]
 what = "the percentage of cells in which NES is level with ES (published: 93)"

@@ -46,7 +46,8 @@ study = Study(globals(), protocol="supp2")
 # %% [markdown]
 # ## The answer in one figure
 #
-# We train the methods of Table 2 in the paper's supplement, and plain CE for scale, under each kind of noise.
+# We train the methods of Table 2 in the paper's supplement, and plain CE for scale, under each kind of noise. Three
+# seeds left the closest comparisons open, so `full` gives those five, which is the source's number.
 
 # %% tags=["runs"]
 compared = study.losses  # or a list of your own, such as ["gce", "confidence"]
@@ -58,7 +59,14 @@ results = study.run(study.columns, loss=compared)
 # The column to look at closely: the heaviest symmetric noise.
 focus = max(study.columns, key=lambda c: (c.noise.startswith("sym"), c.rate))
 
+extra = study.extra_seeds(5)
+close = [name for name in compared if name in ("gce", "js", "gjs", "confidence")]
+ablated = [name for name in compared if name == "confidence_two"]
+further = study.run([c for c in study.columns if c.rate > 0], loss=close, seed=extra)
+ablation = study.run(focus, loss=ablated, seed=extra)
+
 # %% tags=["hide-input"]
+results += further + ablation
 in_focus = results.where(dataset=focus.dataset, noise=focus.noise, rate=focus.rate)
 focus_name = report.setting(focus.noise, focus.rate)
 

@@ -98,9 +98,13 @@ for kind, noise in {"redraw": redraw, "ring": ring}.items():
     cells = [cell(noise, loss, rate) for loss in compared for rate in noise_rates]
     trained[kind] = study.run(cells)
 
+# The ring loss varies too much for three seeds to compare it with CE on clean labels.
+pair = [name for name in compared if name in ("ce", "tolerant") and 0 in noise_rates]
+further = study.run([cell(ring, name, 0) for name in pair], seed=study.extra_seeds(5))
+
 # %% tags=["hide-input"]
 first, *others = (found.assign(noise=kind) for kind, found in trained.items())
-results = sum(others, first)
+results = sum(others, first) + further.assign(noise="ring")
 results += results.where(loss="ce", rate=0).assign(loss="fce")
 results = results.where(loss=compared).assign(
     setting=lambda runs: list(map(report.setting, runs["noise"], runs["rate"]))
@@ -428,7 +432,8 @@ for kind in trained:
     gain, gap = (noisy.paired("loss", "tolerant", rival) for rival in ("ce", "fce"))
     study.claim(f"{claim} is more accurate than CE.", gain.above(0), **ours)
     study.claim(f"{claim} is at least as good as a correction.", gap.above(-2), **ours)
-    test = calibration.where(noise=kind).paired("loss", "tolerant", "fce").above(0)
+    at_every_rate = calibration.where(noise=kind, seed=study.seeds)
+    test = at_every_rate.paired("loss", "tolerant", "fce").above(0)
     claim = f"The {kind} loss is worse calibrated than a correction."
     study.claim(claim, test, kind="ours", evidence="tab-tolerant-calibration")
 

@@ -492,9 +492,22 @@ study.say(f"""
 # inconclusive. Each pair is held to the sign that the thesis publishes for it on the same symmetric noise, taking
 # MNIST's for `mnist5k`. The bound does nothing until the loss falls to it, so a pair is judged only if its unbounded
 # loss gets there.
+#
+# On Fashion-MNIST three pairs are too close for the thesis's three seeds, so `full` gives them five. We chose these
+# pairs after seeing the first three seeds, and such a second look makes an interval a little too sure of itself.
+
+# %% tags=["runs"]
+fashion = [column for column in study.columns if column.dataset == "fashion"]
+close = [n for n in compared if f"{n}".removesuffix("+b") in ("fce", "sce", "cep")]
+further = study.run(fashion, loss=close, seed=study.extra_seeds(5))
 
 # %% tags=["remove-input"]
 judge_pairs(study, results, "tab-bound-results")
+if further:
+    extended = results.where(dataset="fashion", loss=close) + further
+    caption = "Clean test accuracy (%) of the close pairs at the last epoch, mean ± sd."
+    extended.table(caption, rows="loss", name="tab-close-pairs")
+    judge_pairs(study, extended, "tab-close-pairs")  # replaces their first verdicts
 
 
 # %% tags=["remove-input"]
