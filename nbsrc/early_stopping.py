@@ -65,8 +65,7 @@ study = Study(globals(), protocol="6.1")
 # noise moves some classes to a look-alike. *Classifier* noise replaces a label with a weak linear classifier's guess.
 
 # %% tags=["runs"]
-repeats = study.seeds + study.extra_seeds(5)  # five seeds under full
-results = study.run(study.columns, loss=study.losses, seed=repeats)
+results = study.run(study.columns, loss=study.losses)
 
 # Runs to watch closely keep every prediction, which on a whole dataset is bulky.
 few = study.seeds[:1] if study.profile == "full" else study.seeds
@@ -342,7 +341,7 @@ study.say(f"""
 # %% tags=["runs"]
 as_printed = study.column(dataset="fashion", noise="fashion_printed", rate=0.4)
 wanted = study.profile == "full" and study.dataset in (None, "fashion")
-printed = study.run([as_printed] if wanted else [], loss=["ce", "fce"], seed=repeats)
+printed = study.run([as_printed] if wanted else [], loss=["ce", "fce"])
 
 # %% tags=["remove-input"]
 layout = {"rows": ["setting", "loss"], "columns": "policy", "beside": "6.1"}
@@ -407,9 +406,13 @@ thresholds = {"symmetric": 1 - 1 / classes, "mnist_grouped": 1 / 3}
 rising = grid(symmetric, rate=[0.2, 0.4, 0.6, 0.8, 0.9, 0.95])
 if classes == 10:
     rising += grid(grouped, rate=[0.1, 0.2, 0.3, 0.35, 0.4, 0.45])
-sweep = study.run(rising[2::3] if study.profile == "smoke" else rising, seed=repeats)
+sweep = study.run(rising[2::3] if study.profile == "smoke" else rising)
+
+# Three seeds left the symmetric sweep open, so full gives it five.
+further = study.run(rising[:6], seed=study.extra_seeds(5))
 
 # %% tags=["hide-input"]
+sweep += further
 axes = sweep.policies().plot("rate", "value", hue="policy", panels=["dataset", "noise"])
 for ax, threshold in zip(axes[0], thresholds.values(), strict=False):
     ax.axvline(threshold, color="black", linestyle="-.", label="threshold")
@@ -564,7 +567,7 @@ study.say(f"""
 # coincide if they are a couple of epochs apart (D.1.5). Its test of NES against ES gets easier as the seeds disagree
 # more, so we set a stricter one beside it. The highest of many test scores is partly luck, so we let the clean
 # validation labels name a run's best epoch; they can miss it too, which is in NES's favour. The thesis has three seeds.
-# We added ours beyond those after seeing the first three, which makes an interval a little too sure of itself.
+# Where we have more, we added them after seeing the first three, which makes an interval a little too sure of itself.
 
 # %% tags=["remove-input"]
 what = "the percentage of cells in which NES is level with ES (published: 93)"
