@@ -288,7 +288,8 @@ study.table(
 #
 # Differences are in points, paired by seed, with a 95% t-interval. The supplement singles out heavy noise and
 # asymmetric noise, so the method meets Table 2's three rivals at the highest rate of each kind. The range of $m$ and
-# the margin of two points are ours.
+# the margin of two points are ours. We added the fourth and fifth seeds after seeing the first three, which makes an
+# interval a little too sure of itself.
 
 # %% tags=["remove-input"]
 noisy = results.where(dataset=focus.dataset, rate=lambda share: share > 0)
