@@ -386,6 +386,7 @@ if len(unharmed := unharmed.dropna(subset="difference")):
 # Differences are in points, paired by seed, with a 95% t-interval. A rule whose threshold lies inside the interval is
 # inconclusive. The thesis hopes that tolerant losses will generalise well with no correction (§7.1), and by "the cost
 # of calibration" it means that they are not proper. It measures neither, so those claims are ours, about our losses.
+# On clean labels we added two seeds after seeing the first three, which makes an interval a little too sure of itself.
 
 # %% tags=["remove-input"]
 p, q = np.random.default_rng(0).dirichlet(np.ones(10), (2, 200))
