@@ -319,3 +319,12 @@ def test_a_bounded_pair_is_held_to_its_published_sign_or_is_ours_or_is_not_judge
         "The bound helps MSE on MNIST.": (True, "ours"),
     }
     assert len(shown) == 1 and "GCE on Fashion-MNIST never falls" in shown[0].markdown
+
+
+def test_seeds_added_for_one_of_two_datasets_join_its_setting():
+    both = made(*seeds([80, 82], dataset="mnist"), *seeds([70, 72], dataset="fashion"))
+    more = made(({"dataset": "fashion", "seed": 2}, 77))
+    for joined in both.where(dataset="fashion") + more, more + both.where(dataset="fashion"):
+        assert joined.mean("setting").to_dict() == {"Fashion-MNIST, symmetric 40%": 73}
+    assert set((more + more).runs["setting"]) == {"symmetric 40%"}
+    assert "mine" in set((both + more.assign(setting="mine")).runs["setting"])

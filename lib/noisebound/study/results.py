@@ -69,7 +69,7 @@ class Results:
             pd.concat([ours, added.assign(id=added["id"] + shift)], ignore_index=True) if len(added) else ours
             for ours, added in zip(self._frames, theirs, strict=True)
         )
-        return Results(lambda: Frames(runs, curves), self.patience, self.metric) if len(self) else other
+        return Results(lambda: Frames(_headed_alike(runs), curves), self.patience, self.metric) if len(self) else other
 
     def where(self, **fields: Any) -> "Results":
         """The runs with these values. A list allows any of its items, and a function is a test of the column."""
@@ -242,3 +242,10 @@ def tabulated(curves: pd.DataFrame, patience: int) -> Frames:
     )
     metrics = [name for name in curves if name not in runs and name != "epoch"]
     return Frames(report.with_setting(runs), curves[["id", "epoch", *metrics]])
+
+
+def _headed_alike(runs: pd.DataFrame) -> pd.DataFrame:
+    """A setting that is headed both with its dataset and without takes the longer heading."""
+    pairs = zip(runs["dataset"], runs["setting"], strict=True)
+    longer = pd.Series([f"{report.label(str(dataset))}, {name}" for dataset, name in pairs], runs.index, object)
+    return runs.assign(setting=runs["setting"].mask(longer.isin(runs["setting"]), longer))
