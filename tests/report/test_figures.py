@@ -50,6 +50,16 @@ def test_a_phones_figure_keeps_each_panel_under_its_partner_with_readable_text()
     assert wide.get_figwidth() == 7.5 and wide.axes[2].get_ylabel() == "" and len(wide.legends) == 1
 
 
+def test_a_legend_of_many_short_labels_fits_a_phones_figure():
+    wide, ax = plt.subplots(figsize=(7.5, 3))
+    for rate in range(0, 90, 10):
+        ax.plot([0, rate], label=f"{rate}%")
+    wide.legend(loc="outside upper center", ncols=9)
+    figure = narrow.narrowed(wide)
+    (legend,) = figure.legends
+    assert len(legend.get_texts()) == 9 and legend.get_window_extent().width <= figure.bbox.width
+
+
 def test_only_the_books_build_draws_a_figure_twice(monkeypatch):
     assert "narrow" not in report.figure(plt.subplots()[0], "caption", "alt").details
     monkeypatch.setenv("NOISEBOUND_PHONE_FIGURES", "1")

@@ -28,10 +28,15 @@ def narrowed(wide: Figure) -> Figure:
                 text.set_text("\n".join(textwrap.fill(line, letters) for line in words.splitlines()))
     for legend in list(figure.legends):
         labels = [text.get_text() for text in legend.get_texts()]
-        columns = max(1, int(LETTERS * WIDTH) // (max(map(len, labels), default=0) + 3))
-        figure.legends.remove(legend)  # its own `remove` would look in the original figure
         handles: list[Any] = legend.legend_handles
-        figure.legend(handles, labels, loc="outside upper center", ncols=columns, columnspacing=1, handlelength=1.5)
+        most = max(1, int(LETTERS * WIDTH) // (max(map(len, labels), default=0) + 3))
+        for columns in range(most, 0, -1):
+            figure.legends.remove(legend)  # its own `remove` would look in the original figure
+            legend = figure.legend(
+                handles, labels, loc="outside upper center", ncols=columns, columnspacing=1, handlelength=1.5
+            )
+            if legend.get_window_extent().width <= WIDTH * figure.dpi:
+                break
         height += 0.22 * (math.ceil(len(labels) / columns) - 1)
     for text in figure.findobj(Text):
         text.set_fontsize(max(float(text.get_fontsize()), SMALLEST))
