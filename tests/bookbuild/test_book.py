@@ -125,7 +125,8 @@ def test_the_readmes_table_is_what_the_records_hold():
     recordings = experiments.recordings(ROOT / "book" / "records")
     for dataset, chapter in {"mnist": "risk_bounding", "fashion": "risk_bounding", "cifar10": "replications"}.items():
         results = experiments.outcomes(recordings[f"{chapter}_full"].curves)
-        cells = results.query("rate == 0.4 and dataset == @dataset and assumed_rate.isna()").groupby("loss")["last"]
+        chosen = "rate == 0.4 and dataset == @dataset and assumed_rate.isna() and seed < 3"
+        cells = results.query(chosen).groupby("loss")["last"]
         means = cells.mean()[cells.size() == 3]
         for title, suffix in (("", ""), (", bounded", "+b")):
             row = " | ".join(f"{means[loss + suffix]:.1f}" for loss in ("ce", "gce", "sce", "fce", "cep"))
