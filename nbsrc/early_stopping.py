@@ -409,7 +409,8 @@ if classes == 10:
 sweep = study.run(rising[2::3] if study.profile == "smoke" else rising)
 
 # Three seeds left the symmetric sweep open, so full gives it five.
-further = study.run(rising[:6], seed=study.extra_seeds(5))
+unsettled = [run for run in rising if run.noise == symmetric.noise]
+further = study.run(unsettled, seed=study.extra_seeds(5))
 
 # %% tags=["hide-input"]
 sweep += further

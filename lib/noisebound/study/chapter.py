@@ -85,7 +85,7 @@ class Study:
         return small
 
     def extra_seeds(self, total: int) -> list[int]:
-        """The seeds that bring a close comparison to this total under `full`. None if the user chose the seeds."""
+        """The seeds that bring a close comparison to this total under `full`. Empty if the user chose the seeds."""
         wanted = self.settings.at("full", total).seeds if self.profile == "full" else []
         return [seed for seed in wanted if seed not in self.seeds]
 
