@@ -550,9 +550,10 @@ if classes == 10:
     rising += grid(grouped, rate=[0.1, 0.2, 0.3, 0.35, 0.4, 0.45])
 sweep = study.run(rising[2::3] if study.profile == "smoke" else rising)
 
-# Exploration: two seeds that we added after a look at the first three.
-unsettled = [run for run in rising if run.noise == symmetric.noise]
-further = study.run(unsettled, seed=study.extra_seeds(5))
+# In the book's runs the planned seeds leave two symmetric rates open.
+left_open = grid(symmetric, rate=[0.8, 0.95])
+unused = [seed for seed in study.fresh_seeds(5) if seed not in study.seeds]
+again = study.run(left_open, seed=unused)
 
 # %% tags=["hide-input"]
 axes = sweep.policies().plot("rate", "value", hue="policy", panels=["dataset", "noise"])
@@ -573,15 +574,18 @@ def shortfall(runs: pd.DataFrame) -> Quantity:
     return sample(what, runs["es"] - runs["nes"], "+.2f")
 
 
-parting = {}
+parting, judged = {}, {}
 for setting, runs in sweep.runs.groupby("setting", sort=False):
-    parting[setting] = {"ES minus NES": shortfall(runs).cell()}
-    if later := further.where(rate=runs["rate"].iloc[0], noise=runs["noise"].iloc[0]):
-        pooled = shortfall(pd.concat([runs, later.runs]))
-        parting[setting]["with later seeds (exploration)"] = pooled.cell()
+    noise, rate = runs[["noise", "rate"]].iloc[0]
+    judged[noise, rate] = shortfall(runs)
+    parting[setting] = {"ES minus NES": judged[noise, rate].cell()}
+    if later := again.where(noise=noise, rate=rate):
+        judged[noise, rate] = shortfall(later.runs)
+        parting[setting]["on fresh seeds"] = judged[noise, rate].cell()
 caption = "Points of clean test accuracy that NES gives up to ES at each rate, paired by seed. "
-if further:
-    caption += f"The last column adds {further.runs['seed'].nunique()} seeds, run after a look; no verdict uses them. "
+if again:
+    caption += f"""The last column is from {len(unused)} other seeds, a number fixed beforehand; where it is filled, it
+    is the one that counts. """
 parting = pd.DataFrame.from_dict(parting, orient="index").rename_axis("setting")
 study.table(parting, caption + sweep.provenance, "tab-nes-threshold")
 
@@ -737,9 +741,9 @@ study.say(f"""
 # against ES gets easier as the seeds disagree more, so we set a stricter one beside it.
 #
 # We wrote the rules for Figures 6.2 and 6.3 and for the g-vectors after seeing earlier runs, so they are judged on
-# seeds and datasets that were first trained afterwards. The other rules are judged on the seeds planned at the start.
-# They too were revised after a look, chiefly to ask of each cell what they had asked of an average, and have not been
-# tried on fresh seeds.
+# seeds and datasets that were first trained afterwards. So are two symmetric rates of Figure 6.5, which the planned
+# seeds leave open. The other rules are judged on the seeds planned at the start. They too were revised after a look,
+# chiefly to ask of each cell what they had asked of an average, and have not been tried on fresh seeds.
 #
 # The affine law itself is proved above. Its verdict asks whether measured runs lie close to it, and since a run's
 # epochs share one draw of the labels, up to about one run in twenty will miss two standard errors by luck alone.
@@ -844,11 +848,11 @@ study.claim(claim, excess.above(0), "§6.5.3", "tab-tree-and-network")
 # %% tags=["remove-input"]
 for noise, threshold in thresholds.items():
     before, after = {}, {}
-    for rate, runs in sweep.where(noise=noise).runs.groupby("rate"):
-        if rate < threshold - 1e-9:
-            before[f"{rate:.0%}"] = shortfall(runs).below(1)
-        elif rate > threshold + 1e-9:
-            after[f"{rate:.0%}"] = shortfall(runs).above(1)
+    for (kind, rate), gap in judged.items():
+        if kind == noise and rate < threshold - 1e-9:
+            before[f"{rate:.0%}"] = gap.below(1)
+        elif kind == noise and rate > threshold + 1e-9:
+            after[f"{rate:.0%}"] = gap.above(1)
     test = each(before, "rate before the threshold") & each(after, "rate after it")
     claim = (
         f"Under {noise.removeprefix('mnist_')} noise, NES and ES part at the threshold."

@@ -69,13 +69,6 @@ results = study.run(study.columns, loss=compared)
 # The column to look at closely: the heaviest symmetric noise.
 focus = max(study.columns, key=lambda c: (c.noise.startswith("sym"), c.rate))
 
-# Seeds that were added after a look at the results. No verdict uses them.
-extra = study.extra_seeds(5)
-close = [name for name in compared if name in ("gce", "js", "gjs", "confidence")]
-ablated = [name for name in compared if name == "confidence_two"]
-further = study.run([c for c in study.columns if c.rate > 0], loss=close, seed=extra)
-ablation = study.run(focus, loss=ablated, seed=extra)
-
 # %% tags=["hide-input"]
 in_focus = results.where(dataset=focus.dataset, noise=focus.noise, rate=focus.rate)
 focus_name = report.setting(focus.noise, focus.rate)
@@ -399,6 +392,18 @@ for name in ("cifar10", "cifar100"):
 # The supplement singles out heavy noise and asymmetric noise, so we compare at the highest rate of each kind. The whole
 # method meets its three rivals. Then it is taken apart: *two models* against GCE is what the second network and its
 # weighted labels add on their own, and the whole method against *two models* is what the rest adds.
+#
+# In the book's runs, the three planned seeds leave five of the whole method's leads open. Adding seeds until an interval
+# clears 0 would make it too sure of itself. So those leads are measured again on four fresh seeds, a number fixed
+# beforehand, and the fresh seeds alone judge them.
+
+# %% tags=["runs"]
+unseen = [seed for seed in study.fresh_seeds(4) if seed not in study.seeds]
+flipped = [c for c in study.columns if c.noise == "asymmetric"][-1:]
+left_open = [focus.but(loss=name) for name in ("gce", "js", "confidence_two")]
+left_open += nb.experiments.grid([focus, *flipped], loss=["gjs", "confidence"])
+retried = [run for run in left_open if run.rate > 0 and run.loss in compared]
+fresh = study.run(retried, seed=unseen)
 
 # %%
 noisy = results.where(dataset=focus.dataset, rate=lambda share: share > 0)
@@ -409,10 +414,12 @@ rivals = [("confidence", "gce"), ("confidence", "js"), ("confidence", "gjs")]
 weighting = ("confidence_two", "gce")
 parts = [("confidence", "confidence_two"), ("confidence_two", "confidence_single")]
 
-leads = {}
+planned, again = {}, {}
 for setting in hardest:
     for pair in [*rivals, weighting, *parts]:
-        leads[setting, pair] = noisy.where(setting=setting).paired("loss", *pair)
+        planned[setting, pair] = noisy.where(setting=setting).paired("loss", *pair)
+        again[setting, pair] = fresh.where(setting=setting).paired("loss", *pair)
+leads = {key: again[key] or planned[key] for key in planned}
 
 # %% tags=["remove-input"]
 against = [leads[key] for key in leads if key[1] in rivals and leads[key].count]
@@ -420,26 +427,19 @@ clear = [lead.above(0).holds for lead in against]
 tally = f"""clearly for the better in {clear.count(True) or "none"} of {len(clear)} comparisons and clearly for the
 worse in {clear.count(False) or "none"}"""
 
-explored, lines = noisy + further + ablation, []
-for (setting, pair), lead in leads.items():
+lines = []
+for (setting, pair), lead in planned.items():
     line = {"noise": setting, "comparison": " minus ".join(map(report.label, pair))}
     line["lead"] = lead.cell("+.2f")
-    later = explored.where(setting=setting).paired("loss", *pair)
-    if later.count > lead.count:
-        line["with the later seeds"] = later.cell("+.2f")
+    if again[setting, pair]:
+        line["on fresh seeds"] = again[setting, pair].cell("+.2f")
     if lead:
         lines.append(line)
 caption = f"""Leads in points of clean test accuracy at the last epoch, paired by seed. A lead is clear if its interval
 leaves out 0. Against GCE, JS and GJS, the whole method changes accuracy {tally}. {noisy.provenance}"""
-if further:
-    caption += f" The last column adds {len(extra)} seeds, as exploration only."
+if fresh:
+    caption += f" The last column is from {len(unseen)} other seeds; where it is filled, it is the one that counts."
 study.table(pd.DataFrame(lines), caption, "tab-confidence-leads")
-if further:
-    study.say(f"""
-        We planned {len(study.seeds)} seeds, and added {len(extra)} where those left a comparison open. Going on until
-        an interval clears 0 makes it too sure of itself, so the last column awaits a test on fresh seeds, and the
-        verdicts rest on the planned ones.
-    """)
 
 # %% [markdown]
 # ## How much do m, λ and ρ matter?
@@ -502,7 +502,8 @@ for name in hardest:
 
 claims = "the second view and corrected labels together help", "two networks beat one"
 for claim, pair in zip(claims, parts, strict=True):
-    test = ahead(in_focus.where(rate=lambda share: share > 0).paired("loss", *pair))
+    lead = in_focus.where(rate=lambda share: share > 0).paired("loss", *pair)
+    test = ahead(fresh.where(noise=focus.noise).paired("loss", *pair) or lead)
     claim = (
         f"Under {focus_name} noise, {claim}."
         if focus.rate

@@ -325,9 +325,13 @@ sum(rest, first).table(caption, rows, "what", name="tab-baseline-misses")
 # MNIST at 60% and on Fashion-MNIST at 40%. The optimiser, Adam, is our guess, and the products are in bfloat16.
 
 # %% tags=["runs"]
-as_stated = protocol("5.2").at(
-    "thesis", dataset="mnist", rate=0.6, epochs=100, model="resnet18_stock"
-)
+settings = [("mnist", 0.6), ("fashion", 0.4)]
+as_stated = [
+    protocol("5.2").at(
+        "thesis", dataset=name, rate=rate, epochs=100, model="resnet18_stock"
+    )
+    for name, rate in settings
+]
 if study.sweep:
     study.run_as_given(grid(as_stated, loss=["ce", "ce+b"]))
 
@@ -335,7 +339,6 @@ if study.sweep:
 keys = ["dataset", "rate", "loss"]
 theirs = published(["5.2", "5.3"], "test_accuracy").query("noise == 'symmetric'")
 theirs = theirs.set_index(keys)
-settings = [("mnist", 0.6), ("fashion", 0.4)]
 planned = [(*setting, loss) for setting in settings for loss in ("ce", "ce+b")]
 done = [cell for cell in stock.runs[keys].itertuples(False) if cell in theirs.index]
 small = [e.results.where(model="mlp", noise="symmetric") for e in found["5.2"]]

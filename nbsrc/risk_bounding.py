@@ -672,12 +672,24 @@ study.say(f"""
 # inconclusive. A claim that names several losses or noises holds only if it holds for each, and one clear reversal
 # refutes it. Under symmetric noise, each pair is held to the sign that the thesis publishes for it at the same rate.
 #
-# We chose to judge cell by cell, and not on averages, after seeing the book's runs, and have not repeated them on fresh
-# seeds. It is the stricter test, and the signs are the thesis's own. The two claims about the tight bound were written
-# before it was trained. Tuning gains "little" if even the oracle adds under 2 points.
+# We chose to judge cell by cell, and not on averages, after seeing the book's runs. It is the stricter test, and the
+# signs are the thesis's own. On Fashion-MNIST the three planned seeds leave four gains open. Those are measured again
+# on four fresh seeds, a number fixed beforehand, and the fresh seeds alone judge them. The other cells have not been
+# repeated. The two claims about the tight bound were written before it was trained. Tuning gains "little" if even the
+# oracle adds under 2 points.
+
+# %% tags=["runs"]
+left_open = [(0.2, "sce"), (0.2, "cep"), (0.4, "fce"), (0.4, "cep")]
+retried = [
+    column.but(loss=name)
+    for column, name in product(study.columns, compared)
+    if column.dataset == "fashion"
+    and (column.rate, f"{name}".removesuffix("+b")) in left_open
+]
+unseen_seeds = [seed for seed in study.fresh_seeds(4) if seed not in study.seeds]
+fresh = study.run(retried, seed=unseen_seeds)
 
 # %% tags=["remove-input"]
-even_gains = cell_gains(results.where(noise="symmetric", rate=lambda r: r > 0).forms())
 printed = theirs.stack().to_dict()
 
 
@@ -687,33 +699,24 @@ def published_gain(dataset: str, rate: float, name: str) -> float:
     return bounded - printed.get((*place, name), np.nan)
 
 
+even_gains = cell_gains(results.where(noise="symmetric", rate=lambda r: r > 0).forms())
 even_gains["published"] = [
     published_gain(row.dataset, row.rate, row.loss) for row in even_gains.itertuples()
 ]
 shown = as_column(even_gains).to_frame("our gain")
-shown["published gain"] = [report.Cell(g, "+.1f") for g in even_gains["published"]]
 caption = """What the noise-bound adds to final clean test accuracy under symmetric noise, in points. Ours is paired by
 seed. The **published** gain is the difference of two means in thesis Table 5.2 or 5.3. Runs on mnist5k take
 MNIST's. Look for cells whose signs disagree."""
+if fresh:
+    fresh_gains = cell_gains(fresh.forms())
+    shown["on fresh seeds"] = as_column(fresh_gains)
+    caption += f" Where a gain was measured again, on {len(unseen_seeds)} fresh seeds, that is the one that counts."
+    again = {(r.dataset, r.rate, r.loss): r.gain for r in fresh_gains.itertuples()}
+    even_gains["gain"] = [
+        again.get((r.dataset, r.rate, r.loss), r.gain) for r in even_gains.itertuples()
+    ]
+shown["published gain"] = [report.Cell(g, "+.1f") for g in even_gains["published"]]
 study.table(shown, caption, "tab-bound-gains")
-
-# %% [markdown]
-# Having seen the first three seeds on Fashion-MNIST, we gave its three closest pairs two more. A second look of that
-# kind makes an interval too sure of itself, so those seeds are exploration, and no verdict uses them.
-
-# %% tags=["runs"]
-fashion = [column for column in study.columns if column.dataset == "fashion"]
-close = [n for n in compared if f"{n}".removesuffix("+b") in ("fce", "sce", "cep")]
-further = study.run(fashion, loss=close, seed=study.extra_seeds(5))
-
-# %% tags=["remove-input"]
-if further:
-    extended = results.where(dataset="fashion", loss=close) + further
-    caption = """Exploration: clean test accuracy (%) of the close pairs at the last epoch, mean ± sd, with the seeds
-    that were added after a look."""
-    extended.table(caption, rows="loss", name="tab-close-pairs")
-else:
-    study.say("Those further seeds are not among the runs of this page.")
 
 
 # %% tags=["remove-input"]
