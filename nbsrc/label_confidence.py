@@ -393,9 +393,9 @@ for name in ("cifar10", "cifar100"):
 # method meets its three rivals. Then it is taken apart: *two models* against GCE is what the second network and its
 # weighted labels add on their own, and the whole method against *two models* is what the rest adds.
 #
-# In the book's runs, the three planned seeds leave five of the whole method's leads open. Adding seeds until an interval
-# clears 0 would make it too sure of itself. So those leads are measured again on four fresh seeds, a number fixed
-# beforehand, and the fresh seeds alone judge them.
+# In the book's runs, the three planned seeds leave five of the whole method's leads open. Adding seeds until an
+# interval clears 0 would make it too sure of itself. So those leads are measured again on four fresh seeds, a number
+# fixed beforehand, and the fresh seeds alone judge them.
 
 # %% tags=["runs"]
 unseen = [seed for seed in study.fresh_seeds(4) if seed not in study.seeds]

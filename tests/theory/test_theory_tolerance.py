@@ -202,3 +202,21 @@ def test_the_ray_loss_is_tolerant_and_right_at_every_corner():
     assert loss.predict(near_u.log()).tolist() == [0, 1, 2]
     with pytest.raises(InputError, match="redraws labels"):
         theory.RayLoss(noise.transition("circular", 0.2, 4))
+
+
+def test_a_run_and_its_model_read_the_ray_losss_classes_from_the_ray():
+    u = np.array([0.85, 0.1, 0.05])
+    T = 0.3 * np.eye(3) + 0.7 * u[:, None]
+    run = experiments.Run(classes=3, noise=T, loss=theory.RayLoss, epochs=3, batch_size=50, precision="float32")
+    model = experiments.model(run, device="cpu")
+    scored = experiments.run(run.but(keep=["weights"]), "cpu")["test_accuracy"].iloc[-1]
+
+    split = experiments.split_of(run)
+    inputs, labels = torch.tensor(split.dataset.inputs[split.test]), torch.tensor(split.dataset.labels[split.test])
+    forecasts = model.network[0](inputs * model.factor + model.offset)
+    by_ray = theory.RayLoss(T).predict(forecasts)
+    assert not torch.equal(by_ray, forecasts.argmax(1))
+    assert torch.equal(model(inputs).argmax(1), by_ray)
+    assert scored == pytest.approx(100 * (by_ray == labels).float().mean().item(), abs=1e-3)
+    with pytest.raises(InputError, match="reading by ray"):
+        experiments.check(run.but(method="coteaching"))

@@ -10,6 +10,7 @@ from noisebound._checks import InputError, one_of
 from noisebound.experiments.execute import Runner
 from noisebound.experiments.jobs import tensors
 from noisebound.experiments.jobs.description import Run
+from noisebound.losses.ray import RayReader
 
 
 class Trained(nn.Module):
@@ -50,5 +51,7 @@ def model(run: Run, policy: str = "last", device: str = "auto", *, store: str | 
     with torch.random.fork_rng([]):
         network = models.make(run.model, found["shape"], found["classes"])
     network.load_state_dict(weights)
+    if "redraw" in found:
+        network = nn.Sequential(network, RayReader(found["redraw"]))
     factor, offset = found["scale"]
     return Trained(network, factor, offset, found["shape"]).eval()

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from noisebound._checks import InputError
@@ -16,6 +16,7 @@ class RayLoss(Loss):
     """L(q)_k = 1 − (e_k − u)·d, where labels are redrawn from u, and d is the unit vector from u towards q.
 
     It learns only which ray from u holds the class probabilities. So take classes from `predict`, not from an argmax.
+    A `Run` does so by itself.
     """
 
     u: Tensor
@@ -36,12 +37,26 @@ class RayLoss(Loss):
 
     def predict(self, logits: Tensor, steps: int = 32) -> Tensor:
         """For each row of (N, c) logits, the class that is the likeliest along most of its ray, by volume."""
+        return RayReader(self.u, steps)(logits).argmax(1)
+
+
+class RayReader(nn.Module):
+    """Turns a forecast's logits into ones that rank the classes by the share of its ray on which each is likeliest."""
+
+    u: Tensor
+
+    def __init__(self, u: Tensor, steps: int = 32) -> None:
+        super().__init__()
+        self.register_buffer("u", u)
+        self.steps = steps
+
+    def forward(self, logits: Tensor) -> Tensor:
         q = logits.float().softmax(1)
         u = self.u.to(q)
         reach = (u / (u - q).clamp(min=1e-12)).amin(1, keepdim=True)  # to the edge of the simplex
         votes = torch.zeros_like(q)
-        for step in range(steps):
-            t = ((step + 0.5) / steps) ** (1 / (len(u) - 1))
+        for step in range(self.steps):
+            t = ((step + 0.5) / self.steps) ** (1 / (len(u) - 1))
             likeliest = (u + t * reach * (q - u)).argmax(1, keepdim=True)
-            votes.scatter_add_(1, likeliest, torch.ones_like(reach))
-        return votes.argmax(1)
+            votes = votes.scatter_add(1, likeliest, torch.ones_like(reach))
+        return (votes + 1 / len(u)).log()  # one more vote, shared by all, keeps the logits finite

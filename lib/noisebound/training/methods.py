@@ -11,6 +11,7 @@ from noisebound._checks import InputError
 from noisebound.data.batches import Batches
 from noisebound.losses import Bounded, Loss
 from noisebound.losses.batch import MixUp, Truncated
+from noisebound.losses.ray import RayLoss
 
 MakeOptimiser = Callable[[Iterable[nn.Parameter]], Optimizer]
 
@@ -90,6 +91,8 @@ def needs(loss: Loss) -> list[str]:
         found.append("pruning")
     if loss.views > 1:
         found.append("several views")
+    if parts(loss, RayLoss):
+        found.append("reading by ray")
     return found
 
 

@@ -1,7 +1,7 @@
 """Methods by name, and by what a loss needs."""
 
 from noisebound.losses import Loss
-from noisebound.training import averaging, confidence, coteaching, mixup, pruning, sop, views
+from noisebound.training import averaging, confidence, coteaching, mixup, pruning, rays, sop, views
 from noisebound.training.methods import Method, needs
 
 METHODS: dict[str, type[Method]] = {
@@ -19,7 +19,7 @@ METHODS: dict[str, type[Method]] = {
 
 def method_for(loss: Loss) -> type[Method]:
     """The method that trains a loss when none is named."""
-    for kind in (mixup.Mixing, pruning.Pruning, views.Views):
+    for kind in (mixup.Mixing, pruning.Pruning, views.Views, rays.RayReading):
         if set(kind.serves) & set(needs(loss)):
             return kind
     return Method

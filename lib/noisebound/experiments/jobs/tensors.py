@@ -12,6 +12,7 @@ from noisebound._files import write_whole
 from noisebound.data import Split
 from noisebound.training import NoisyEarlyStopping
 from noisebound.training.loop import Trainer
+from noisebound.training.rays import RayReading
 
 FORMAT = 1
 
@@ -25,6 +26,8 @@ def gather(keep: tuple[str, ...], trainer: Trainer, split: Split, stopper: Noisy
         found["scale"] = [torch.from_numpy(part) for part in trainer.scale]
         found["shape"] = list(split.dataset.inputs.shape[1:])
         found["classes"] = len(split.dataset.classes)
+        if isinstance(trainer.method, RayReading):
+            found["redraw"] = trainer.method.reader.u.cpu()
     if "train_logits" in keep:
         rows = {"rows": split.train, "given": split.given[split.train], "clean": split.dataset.labels[split.train]}
         found["arrays"] = {f"train_{name}": torch.from_numpy(values) for name, values in rows.items()}
