@@ -768,9 +768,9 @@ def datasets(names: pd.Index) -> str:
     return f"{', '.join(others)} and {final}" if others else final
 
 
-summary = f"""On {datasets(results.runs["dataset"])}, stopping by wrong labels gave up {in_points(costs.mean())}
-points of accuracy on average against stopping by right ones, and {in_points(costs.max())} in the worst cell. It gained
-{in_points(gains.mean())} points over not stopping"""
+summary = f"""In {len(means)} cells on {datasets(results.runs["dataset"])}, stopping by wrong labels gave up
+{in_points(costs.mean())} points of accuracy on average against stopping by right ones, and {in_points(costs.max())} in
+the worst cell. It gained {in_points(gains.mean())} points over not stopping"""
 if len(shared):
     summary += f", where the published gain in the {len(shared)} cells that we ran is {in_points(shared.mean())}"
 summary += (
@@ -779,7 +779,9 @@ summary += (
 if len(untried):
     names = datasets(untried.index.get_level_values("dataset"))
     summary += f"; {len(untried)} of those, on {names}, were not run to protocol"
-summary += "."
+largest = in_points(max(gap.mean for gap in judged.values()))
+summary += f""". In a separate sweep, up to and past the rate at which a wrong label becomes the likeliest, it gave up
+as much as {largest} points."""
 study.say(
     f"{summary} Over the whole published table, NES gains {in_points(their_gains.mean())} points."
 )
@@ -822,9 +824,14 @@ for name, tests in close.items():
 
 what = f"the percentage of our {len(means)} cells in which NES's mean is above the last epoch's"
 ahead = means["nes"] > means["last"].fillna(0)
-headline.append(computed(what, 100 * ahead.mean(), ".1f").above(75))
+test = computed(what, 100 * ahead.mean(), ".1f").above(75)
 claim = "NES beats not stopping in over three quarters of the cells that we ran."
-study.claim(claim, headline[-1], "§6.5.2", "tab-nes-gaps")
+study.claim(claim, test, "§6.5.2", "tab-nes-gaps")
+if len(shared):
+    study.say(f"""
+        The thesis's three quarters is a share of all its cells, and ours are the easier ones: as published, NES beats
+        not stopping in {(shared > 0).sum()} of these {len(shared)}.
+    """)
 
 # %% tags=["remove-input"]
 what = "the epochs' root-mean-square distance from the line, in standard errors,"
@@ -833,12 +840,6 @@ for seed, distance in checked["distance from the line"].items():
     near[f"seed {seed}"] = computed(what, distance, ".2f").below(2)
 claim = "Under uniform symmetric noise, the epochs follow the affine law."
 study.claim(claim, each(near, "run"), "Figure 6.2", "tab-affine-law")
-
-what = f"the tree's largest regret on {len(regrets)} datasets"
-test = computed(what, regrets["tree"][worst], ".1f").above(10)
-test &= computed("the network's there", regrets["network"][worst], ".1f").below(10)
-claim = "On some dataset, noisy accuracy chooses a tree's depth badly and does not fail a network."
-study.claim(claim, test, "Figure 6.3", "fig-tree-and-network")
 
 what = "the tree's regret minus the network's"
 excess = sample(what, regrets["tree"] - regrets["network"], "+.2f", unit="datasets")

@@ -100,12 +100,17 @@ print(
     "as published, under noise that is not symmetric, the bound changes CE by", change
 )
 assert (change < 0).all()
+assert (uneven["gce+b"] > uneven["gce"]).all() and (
+    uneven["sce+b"] > uneven["sce"]
+).all()
 
 # %% [markdown]
 # **Computed.** The sentence is right only for uniform symmetric noise. The thesis itself says, just before and in
 # C.2.1, that the bound is higher than necessary for any other. That weakens the method, and not only the sentence:
 # training is held at $B$, so it cannot reach this model, which is the best there is. In the thesis's own Table 5.3 the
-# bound lowers CE's top-1 accuracy under each noise that is not symmetric.
+# bound lowers CE's top-1 accuracy under each noise that is not symmetric. That alone does not show the cause: it also
+# does so at symmetric 20%, and it helps the generalised and the symmetric cross-entropy under all three. In our runs it
+# harms CE under flips, and helps it under a classifier's noise.
 # [Risk bounding](risk_bounding.ipynb#when-the-noise-is-not-symmetric) measures the cost, and gives a tighter bound.
 #
 # <a id="shares"></a>

@@ -46,7 +46,7 @@ from torch.nn.functional import cross_entropy, one_hot
 
 import noisebound as nb
 from noisebound import report
-from noisebound.study import Quantity, Study, Test, every
+from noisebound.study import Quantity, Study, Test, every, span
 from noisebound.training.confidence import Confidence
 
 study = Study(globals(), protocol="supp2")
@@ -484,7 +484,7 @@ study.table(
 # ## Verdicts
 #
 # Differences are in points, paired by seed, with a 95% t-interval. The range of $m$ and the margin of two points are
-# ours.
+# ours. That margin is wider than the method's lead over its rivals, so it rules out only a large effect.
 
 
 # %% tags=["remove-input"]
@@ -513,7 +513,7 @@ for claim, pair in zip(claims, parts, strict=True):
 
 # %% tags=["remove-input"]
 test = changes["m = −0.5"].within(2) & changes["m = 0.5"].within(2)
-claim = f"On {report.label(column.dataset)}, the offset $m$ matters little."
+claim = f"On {report.label(column.dataset)}, moving the offset $m$ to ±0.5 changes accuracy by under two points."
 study.claim(claim, test, "supplement, B", "tab-confidence-sensitivity")
 
 test = every(
@@ -532,14 +532,7 @@ study.verdicts()
 # %% [markdown]
 # ## What to take away
 
-
 # %% tags=["remove-input"]
-def span(found: list[Quantity]) -> str:
-    means = sorted(lead.mean for lead in found)
-    ends = dict.fromkeys(report.number(mean, "+.2f") for mean in (means[0], means[-1]))
-    return " to ".join(ends)
-
-
 found = "Label confidence was not compared with its rivals under added noise."
 if against:
     place = report.label(focus.dataset)

@@ -459,6 +459,13 @@ caption = """Clean test accuracy (%) at the last epoch with no noise, where the 
 struggle, mean ± sd. The book's seeds here were first trained after the claim was written."""
 confirming.table(caption, name="tab-ring-clean")
 
+earlier = results.where(noise="ring", rate=0, loss="tolerant")
+if earlier and set(confirming.runs["seed"]) != set(earlier.runs["seed"]):
+    study.say(f"""
+        On the planned seeds the same loss ended at {earlier.mean():.1f}%. It varies so much from seed to seed that
+        these runs show the sign of its gap to CE, and say little of the size.
+    """)
+
 # %% [markdown]
 # ## Verdicts
 #
@@ -485,7 +492,7 @@ study.claim(claim, exact, "Theorem 7.1.2, as corrected", "tab-tolerance", "theor
 
 constant = np.ptp(prices.sum(2), axis=1) < 1e-9
 test = every("at 40% the two agree", constant == tolerant[:, 0], "losses")
-claim = "A loss tolerates symmetric noise below the rate $(c - 1)/c$ exactly when its sum over labels is constant."
+claim = "A loss tolerates symmetric noise at 40% exactly when its sum over labels is constant."
 study.claim(claim, test, "§7.1.2", "tab-tolerance", "theorem")
 
 mistaken = (cheapest > 0.5) != (chance > 0.5)
@@ -507,7 +514,7 @@ study.claim(claim, test, "Lemma 7.3.1", "tab-ring-eigenvalues", "theorem")
 
 test = confirming.paired("loss", "tolerant", "ce").below(0)
 claim = "The ring loss, confined to a small eigenspace, trains worse than CE even on clean labels."
-study.claim(claim, test, "§7.2.3, Consequence 2", "tab-ring-clean", "theorem")
+study.claim(claim, test, "after §7.2.3", "tab-ring-clean", "ours")
 
 
 # %% tags=["remove-input"]

@@ -67,7 +67,7 @@ from noisebound import report, theory
 from noisebound.data.batches import Batches
 from noisebound.experiments import Run
 from noisebound.report import simplex
-from noisebound.study import Quantity, Results, Study, Test, each, every, sample
+from noisebound.study import Quantity, Results, Study, Test, each, every, sample, span
 from noisebound.training import Method
 
 study = Study(globals(), seeds=5)
@@ -152,14 +152,6 @@ def show(columns: dict[str, dict[str, Quantity]], caption: str, name: str) -> No
         for title, found in columns.items()
     }
     study.table(pd.DataFrame(cells).rename_axis("setting"), caption, name)
-
-
-def span(found: dict[str, Quantity]) -> str:
-    means = [gap.mean for gap in found.values() if gap.count]
-    if not means:
-        return "an unknown number of"
-    ends = (report.number(mean, "+.2f") for mean in (min(means), max(means)))
-    return " to ".join(dict.fromkeys(ends))
 
 
 # %% [markdown]
@@ -428,7 +420,7 @@ clear = sum(gain.low > 0 for gain in peak.values())
 study.answer(
     "averaging",
     f"""Predicting with a running average of the weights changed the accuracy of early-stopped cross-entropy by
-    {span(peak)} points, and clearly for the better in {clear} of {len(peak)} settings.""",
+    {span(peak.values())} points, and clearly for the better in {clear} of {len(peak)} settings.""",
     [above(peak)],
 )
 
@@ -534,8 +526,8 @@ study.verdicts("tab-estimated-latest", "tab-estimated-bound")
 study.answer(
     "untold",
     f"""With averaged weights, a floor estimated from the noisy labels changed the final accuracy of cross-entropy by
-    {span(lead["averaged"])} points. The thesis's floor, though told the noise rate, changed it by
-    {span(usual["averaged"])}.""",
+    {span(lead["averaged"].values())} points. The thesis's floor, though told the noise rate, changed it by
+    {span(usual["averaged"].values())}.""",
     [above(lead["averaged"], -1), above(spare["averaged"])],
 )
 
@@ -927,7 +919,8 @@ study.verdicts("tab-ray-volumes", "tab-ray-training")
 study.answer(
     "ray",
     f"""We found the largest set on which a loss that is immune to redrawn labels can be right, and a loss that attains
-    it. In training, it changed the accuracy of the simplest such loss by {span(over_linear)} points.""",
+    it. At one heavy rate of noise, on {" and ".join(over_linear) or "no dataset"}, it changed the accuracy of the
+    simplest such loss by {span(over_linear.values())} points.""",
     [test],
 )
 

@@ -31,7 +31,7 @@ import torch
 from noisebound import losses, report
 from noisebound.data.batches import Batches
 from noisebound.experiments import Run, grid, recordings
-from noisebound.study import Quantity, Replication, Results, Study, Test, protocol
+from noisebound.study import Quantity, Replication, Results, Study, Test, protocol, span
 from noisebound.study import each as each_of
 from noisebound.study import replications as recorded
 from noisebound.study.bounded import judge_pairs
@@ -79,6 +79,17 @@ def compared(each: Replication) -> pd.DataFrame:
     return cells.assign(miss=(cells["ours"] - cells["published"]).abs())
 
 
+def misprinted(cells: pd.DataFrame) -> pd.Series:
+    """Our flips for Fashion-MNIST leave out one that the thesis prints."""
+    return (cells["dataset"] == "fashion") & (cells["noise"] == "asymmetric")
+
+
+def departures(each: Replication) -> str:
+    flips = "one flip of Fashion-MNIST's" if misprinted(each.results.runs).any() else ""
+    return ", ".join(filter(None, [each.departures, flips]))
+
+
+# %% tags=["remove-input"]
 def signs(name: str, cells: pd.DataFrame) -> pd.Series:
     """Whether each comparison has the published sign. Cells tie if they agree to one decimal."""
     field, pairs = compares[name]
@@ -113,7 +124,9 @@ for name in compares:
             coverage[title(number)] = len(cells), 0, 0, len(cells)
             untried.append(f"{title(number)} ({len(cells)} cells)")
             continue
-        ours = pd.concat(c.assign(exact=not e.departures) for e, c in made)
+        ours = pd.concat(
+            c.assign(exact=~misprinted(c) & (not e.departures)) for e, c in made
+        )
         keys = ["dataset", "noise", "rate", "loss", "policy", "metric"]
         ours = report.by_kind_of_noise(ours).drop_duplicates(keys)  # the most faithful
         run, exact, miss = len(ours), int(ours["exact"].sum()), ours["miss"]
@@ -124,6 +137,20 @@ for name in compares:
         {(miss <= 2).sum()} came within two points. The median miss is {miss.median():.1f} points, and the largest
         {miss.max():.1f}. {causes.get(number, "") if small else ""}"""
         lines.append(" ".join(line.split()))
+
+# %% tags=["remove-input"]
+short = own.where(dataset="cifar10", model="cnn_bn")
+distances = []
+for noise, number in ("symmetric", "5.2"), ("asymmetric", "6.1"):
+    if runs := short.where(noise=noise):
+        runs = runs.assign(setting=noise)
+        distances += list(compared(Replication("", runs, (number,)))["miss"])
+if distances:
+    lines.append(
+        f"- **Not counted:** {len(distances)} cells of Tables 5.2 and 6.1 on CIFAR-10, from "
+        "[short runs of a small network](#photos-from-scratch) that test only signs. "
+        f"They miss by {min(distances):.0f} to {max(distances):.0f} points, with the bound or without."
+    )
 if untried:
     lines.append(f"- **Not run:** {', '.join(untried)}.")
 study.say("\n".join(lines))
@@ -131,7 +158,8 @@ study.say("\n".join(lines))
 # %% [markdown]
 # A cell is run *to protocol* when its runs match all that the source states about a run, though they may have fewer
 # seeds. Chapter 6 and appendix A name no network or optimiser, so a small multilayer perceptron (MLP) meets their
-# protocol. Chapter 5 names ResNet-18, so there it is a departure.
+# protocol. Chapter 5 names ResNet-18, so there it is a departure. So are Table 6.1's asymmetric cells on Fashion-MNIST,
+# where we leave out one flip that we take for a misprint.
 #
 # ## Ours against the published
 #
@@ -154,7 +182,7 @@ for name, number, each, cells in counted:
         {
             "source": title(number),
             "network": network(each),
-            "departures": each.departures or "none",
+            "departures": departures(each) or "none",
             "seeds": counts[0] if len(counts) == 1 else " or ".join(map(str, counts)),
             "cells": len(cells),
             "within 2 points": (cells["miss"] <= 2).sum(),
@@ -175,15 +203,13 @@ height = max(1, -(-len(counted) // 2))
 fig = plt.figure(figsize=(7.5, 3.4 * height))
 for place, (_, number, each, cells) in enumerate(counted, 1):
     ax = fig.add_subplot(height, 2, place)
-    span = np.array([min(cells["published"].min(), cells["ours"].min()) - 3, 100])
-    ax.fill_between(span, span - 2, span + 2, color="#dddddd", label="within 2 points")
+    ends = np.array([min(cells["published"].min(), cells["ours"].min()) - 3, 100])
+    ax.fill_between(ends, ends - 2, ends + 2, color="#dddddd", label="within 2 points")
     for dataset, points in cells.groupby("dataset"):
         marker, colour = {"mnist": "o0", "fashion": "x1"}.get(dataset, "+2")
         look = {"marker": marker, "color": f"C{colour}", "label": report.label(dataset)}
         ax.scatter(points["published"], points["ours"], 14, **look)
-    ax.set(
-        title=f"{title(number)}\n{each.departures or f'{network(each)}, to protocol'}"
-    )
+    ax.set(title=f"{title(number)}\n{each.departures or network(each)}")
     ax.set(xlabel="published (%)", ylabel="ours (%)")
 caption = """Our clean test accuracy against the published one, with a point for each cell that we ran. A perfect
 replication would lie in the grey band. Points above it are cells where ours is the higher."""
@@ -203,10 +229,10 @@ study.figure(caption, alt, "fig-replication")
 evidence = {}
 for number, (name, each) in enumerate(everything):
     evidence[name, each.departures] = f"tab-replication-{number + 1}"
-    note = f"**Departures:** {report.escape(each.departures)}."
+    note = f"**Departures:** {report.escape(departures(each))}."
     caption = f"""Our clean test accuracy (%), mean ± sd over seeds, with each cell of {title(name)} as published to its
     right.
-    {note if each.departures else "To protocol."}"""
+    {note if departures(each) else "To protocol."}"""
     options = {"name": evidence[name, each.departures], "beside": each.tables}
     if name == "6.1":
         each.results.policies().table(caption, ["setting", "loss"], "policy", **options)
@@ -593,8 +619,9 @@ first row of each loss is the replication's own run. A guess explains a miss if 
 study.table(table, caption, "tab-predicted-fixes")
 
 # %% [markdown]
-# - **The decay** was chosen on Fashion-MNIST, by the mean of the three losses' misses. It carries over to MNIST for
-#   MSE, and leaves CE close. So it is a likely cause of MSE's miss, and not of GCE's.
+# - **The decay** was chosen on Fashion-MNIST, by the mean of the three losses' misses. It removes over half of MSE's
+#   miss on both datasets, and leaves CE close. A larger one mends GCE on Fashion-MNIST, but takes CE far away. So a
+#   decay may be part of the cause, though no one value fits all three.
 # - **GCE's** $a = 0.7$ closes nearly all of the gap on Fashion-MNIST, and over half of it on MNIST.
 # - **The warm-up** was chosen on MNIST, where it did nothing. It does not help on Fashion-MNIST either.
 
@@ -707,6 +734,11 @@ judged = enough or scarce
 tabled = [runs.where(noise="symmetric") for runs, _ in judged.values()]
 tabled = list(filter(None, tabled))
 
+fresh = recorded_by("risk_bounding")
+fresh = fresh.where(noise="symmetric", seed=lambda seed: seed >= 200)
+fresh = fresh.where(seed=chosen) if chosen else fresh
+
+# %% tags=["remove-input"]
 gains, rows = {}, {}
 for part in [*tabled, photos]:
     for (dataset, rate, model), _ in part.runs.groupby(["dataset", "rate", "model"]):
@@ -714,12 +746,15 @@ for part in [*tabled, photos]:
         for with_bound, name in bounded:
             if not (gain := here.paired("loss", with_bound, name)).count:
                 continue
-            gains[dataset, rate, model, name] = gain
+            retried = fresh.where(dataset=dataset, rate=rate, model=model)
+            again = retried.paired("loss", with_bound, name)
+            gains[dataset, rate, model, name] = again or gain
             pair = [(dataset, rate, loss) for loss in (with_bound, name)]
             first, second = (theirs["mean"].get(cell, np.nan) for cell in pair)
             setting = report.setting("symmetric", rate, dataset)
             rows[setting, report.label(model), report.label(name)] = {
                 "ours": gain.cell("+.2f"),
+                "on fresh seeds": again.cell("+.2f") if again else report.Cell(np.nan),
                 "published": report.Cell(first - second, "+.1f"),
             }
 
@@ -730,14 +765,26 @@ tally = f"""clearly helped in {clear.count(True) or "none"} of {len(clear)} case
 {clear.count(False) or "none"}"""
 results = sum(tabled, Results.of(pd.DataFrame()))
 caption = f"""Points of clean test accuracy that the bound adds to each loss at the last epoch, under symmetric noise.
-Ours are paired by seed, and clear if the interval leaves out 0: the bound {tally}. The published ones are differences
+Ours are paired by seed, and clear if the interval leaves out 0. Where a gain was measured again on fresh seeds, that is
+the one that counts. The bound {tally}. The published ones are differences
 of the thesis's means, on ResNet-18. {results.provenance} {photos.provenance}"""
 table = pd.DataFrame.from_dict(rows, "index")
 table = table.rename_axis(["setting", "network", "loss"]) if rows else table
 study.table(table, caption, "tab-bound-worth")
 
+also = ""
+if on_photos:
+    stopping = photos.where(loss="ce").policies().paired("policy", "nes", "last")
+    also = f""" On photos it changed it by {span([on_photos])}, where stopping early by noisy labels, with no bound,
+    changed it by {span([stopping])}."""
+    study.say(f"""
+        These gains are over training to the last epoch. On the photos the bound adds {span([on_photos])} points to CE,
+        and stopping early adds {span([stopping])} without it.
+    """)
+
+# %% tags=["remove-input"]
 on_ce = [
-    gain.mean
+    gain
     for key, gain in gains.items()
     if key[2:] != (task.model, "ce") and key[3] == "ce"
 ]
@@ -747,11 +794,9 @@ if on_ce:
         data = " and ".join(map(report.label, runs["dataset"].unique()))
         called = "a small network" if model == "mlp" else report.label(model)
         places.append(f"{data}, with {called} trained for {epochs} epochs")
-    ends = dict.fromkeys(report.number(x, "+.2f") for x in (min(on_ce), max(on_ce)))
-    also = f" On photos it changed it by {report.number(on_photos.mean, '+.2f')}."
     sentence = f"""That is for symmetric noise only, where every wrong label is equally likely. Training down to the
-    floor and no further changed the accuracy of plain cross-entropy by {" to ".join(ends)} points, on the whole of
-    {", and of ".join(places)}.{also if on_photos else ""} Over all the losses and settings, it {tally}. Under other
+    floor and no further changed the accuracy of plain cross-entropy by {span(on_ce)} points, on the whole of
+    {", and of ".join(places)}.{also} Over all the losses and settings, the bound {tally}. Under other
     noise it can do harm."""
     study.answer("bound", sentence, helped)
 

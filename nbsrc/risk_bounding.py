@@ -779,7 +779,7 @@ for name in ("ce+b", "sce+b"):
             lead = guessed.where(loss=name).paired("told_rate", focus.rate, guess)
             lead = replace(lead, what="the true rate's lead")
             tests[f"{guess:.0%}"] = lead.above(0)
-    claim = f"The accuracy of {report.label(name)} peaks near the true noise rate."
+    claim = f"{report.label(name)} does better at the true noise rate than at a guess that is 20 points off."
     test = each(tests, "guess that is 20 points off")
     study.claim(claim, test, "Figure 5.3", "fig-assumed-rate")
 

@@ -92,13 +92,38 @@ def test_each_number_of_an_answer_on_the_front_page_is_at_its_link():
         assert wanted <= shown, link
 
 
+def table_of(chapter, name):
+    found = map(conversion.details, outputs(read("book/chapters", chapter)))
+    (about,) = (about for about in found if about.get("name") == name)
+    return pd.read_csv(io.StringIO(about["csv"]), index_col=0)
+
+
+def test_the_readmes_findings_are_what_their_tables_hold():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    floors = table_of("open_questions", "tab-estimated-bound")
+    asymmetric = floors.index.str.contains("asymmetric")
+    gains, losses = floors["estimated bound"][asymmetric], -floors["noise-bound"][asymmetric]
+    assert f"gains {gains.min():.0f} to {gains.max():.0f} points under asymmetric noise" in readme
+    assert f"floor loses {losses.min():.0f} to {losses.max():.0f}." in readme
+    behind = floors.loc[floors.index.str.contains("CIFAR-10N|Fashion-MNIST, symmetric")]
+    assert len(behind) == 3 and (behind["estimated bound"] < behind["noise-bound"]).all()
+
+    averaging = table_of("open_questions", "tab-averaging")
+    gains, lows = (averaging[f"CE with NES: gain from averaging{end}"] for end in ("", " low"))
+    assert f"adds {gains.min():.1f} to {gains.max():.1f} points" in readme
+    assert ((lows > 0).sum(), len(lows)) == (6, 7) and "clearly so in six settings of seven" in readme
+
+    leads = table_of("comparison", "tab-chosen-plain")
+    assert f"{leads.at['mean', 'chosen']:.1f} points ahead on average" in readme
+    assert f"GCE was {leads.at['mean', 'GCE']:.1f} ahead, but {-leads['GCE'].min():.1f} behind" in readme
+
+    photos = experiments.outcomes(experiments.recordings(ROOT / "book" / "records")["replications_full"].curves)
+    stopped = photos.query("dataset == 'cifar10' and noise == 'symmetric' and loss == 'ce'")["nes"].mean()
+    assert f"plain CE reaches {stopped:.1f} on CIFAR-10" in readme
+
+
 def test_the_map_calls_a_table_not_run_exactly_if_none_of_its_cells_is_recorded():
-    (about,) = (
-        about
-        for about in map(conversion.details, outputs(read("book/chapters", "replications")))
-        if about.get("name") == "tab-coverage"
-    )
-    coverage = pd.read_csv(io.StringIO(about["csv"]), index_col=0)
+    coverage = table_of("replications", "tab-coverage")
     rows = dict(re.findall(r"(?m)^\| (Table \S+) \| (.*) \|$", (ROOT / "book" / "index.md").read_text("utf-8")))
     tables = coverage.index.intersection(rows)
     assert len(tables) == 5

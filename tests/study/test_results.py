@@ -11,7 +11,7 @@ from scipy import stats
 
 from noisebound import InputError, report
 from noisebound.experiments import Run
-from noisebound.study import Results, Study, computed, each, every, protocol, replications, sample
+from noisebound.study import Results, Study, computed, each, every, protocol, replications, sample, span
 
 
 def made(*runs):
@@ -257,17 +257,40 @@ def test_a_replication_names_its_departures_and_keeps_whole_seeds(tmp_path):
     ("profile", "values", "word"),
     [
         ("laptop", [[50, 51], [50, 51]], "Held"),
-        ("laptop", [[50, 51], [-1, 1]], "Held, where the runs can tell"),
-        ("laptop", [[50, 51], []], "Held, where the runs can tell"),
-        ("laptop", [[50, 51], [-50, -51]], "Partly held"),
+        ("laptop", [[50, 51], [-1, 1]], "Held in part, open in part"),
+        ("laptop", [[50, 51], []], "Held in part, open in part"),
+        ("laptop", [[50, 51], [-50, -51]], "Held in part, failed in part"),
         ("laptop", [[-1, 1], [-50, -51]], "Did not hold"),
         ("laptop", [[-1, 1]], "Not settled"),
         ("smoke", [[50, 51]], "Not settled"),
     ],
 )
 def test_an_answer_opens_with_the_outcome_of_its_tests(shown, profile, values, word):
-    study(profile).answer("mine", "By\n    much.", [sample("the gain", each).above(0) for each in values])
-    assert shown[-1].markdown == f"**{word}.** By much."
+    tests = [sample("the gain", gains).above(0) for gains in values]
+    for joined in (tests, [each(dict(enumerate(tests)), "case")], [tests[0] & tests[-1]]):
+        study(profile).answer("mine", "By\n    much.", joined)
+        assert shown[-1].markdown == f"**{word}.** By much."
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "text"),
+    [
+        (0.003, 4.33, "+0.003 to +4.33"),
+        (-0.0004, 4.33, "−0.0004 to +4.33"),
+        (-4.33, -0.004, "−4.33 to −0.004"),
+        (0, 4.33, "0.00 to +4.33"),
+        (1e-15, 4.33, "0.00 to +4.33"),
+    ],
+)
+def test_an_interval_shows_on_which_side_of_zero_it_ends(low, high, text):
+    assert f"(95% interval {text})" in str(report.Cell(2, "+.2f", low=low, high=high))
+
+
+def test_a_span_runs_from_the_lowest_mean_to_the_highest():
+    gains = [sample("", values) for values in ([1, 3], [], [-1, 0])]
+    assert span(gains) == "−0.50 to +2.00"
+    assert span(gains[:1]) == "+2.00"
+    assert span(gains[1:2]) == "an unknown number of"
 
 
 def test_a_caption_counts_the_runs_of_each_origin():

@@ -8,9 +8,16 @@ from typing import Any
 from noisebound.report.numbers import number
 
 
+def _end(value: float, spec: str) -> str:
+    """An interval's end. One that would round to 0 gets the digits that show its sign, as a verdict turns on that."""
+    if abs(value) >= 1e-4 and number(value, spec) == number(0, spec) and spec.endswith("f"):
+        return number(value, "+.1g")
+    return number(value, spec)
+
+
 @dataclass(frozen=True, repr=False)
 class Cell:
-    """It prints as "88.7 ± 1.0" or "+2.0 (95% interval 0.0 to +4.0)". `spec` is the format of its numbers.
+    """It prints as "88.7 ± 1.0" or "+2.0 (95% interval +0.1 to +3.9)". `spec` is the format of its numbers.
 
     `mark` is a sign that the caption explains, and `note` is said in brackets, or in place of a missing value.
     `about` holds the variables that the cell belongs to, for its row of a CSV file.
@@ -39,7 +46,7 @@ class Cell:
             words.append(self.mark)
         remarks = [self.note] if self.note else []
         if self.low < self.high:
-            remarks.insert(0, f"95% interval {number(self.low, self.spec)} to {number(self.high, self.spec)}")
+            remarks.insert(0, f"95% interval {_end(self.low, self.spec)} to {_end(self.high, self.spec)}")
         if remarks:
             words.append(f"({'; '.join(remarks)})")
         return " ".join(words)

@@ -1,7 +1,7 @@
 """What a chapter says: its protocol, queries on its results, and its claims."""
 
 from noisebound.study.chapter import Study
-from noisebound.study.claims import Quantity, Test, computed, each, every, sample
+from noisebound.study.claims import Quantity, Test, computed, each, every, sample, span
 from noisebound.study.protocols import Protocol
 from noisebound.study.replication import Replication, replications
 from noisebound.study.results import Results
@@ -20,4 +20,5 @@ __all__ = [
     "protocol",
     "replications",
     "sample",
+    "span",
 ]

@@ -209,7 +209,8 @@ class Study:
         With `tests`, it opens by saying whether they held.
         """
         if tests:
-            word = verdicts.overall([test.holds if test.ran and self.profile != "smoke" else None for test in tests])
+            outcomes = [outcome for test in tests for outcome in test.outcomes()]
+            word = verdicts.overall([] if self.profile == "smoke" else outcomes)
             markdown = f"**{word}.** {' '.join(markdown.split())}"
         output.show(output.Output(report.say(markdown).markdown, {"kind": "answer", "answer": name}))
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from noisebound.report import Cell
+from noisebound.report import Cell, number
 
 MOST_SEEDS = 100
 
@@ -23,12 +23,19 @@ class Test:
     measured: str
     holds: bool | None
     ran: bool = True
+    parts: tuple["Test", ...] = ()  # the tests that were joined to make this one
+
+    def outcomes(self) -> list[bool | None]:
+        """Of each single comparison, however they were joined."""
+        if self.parts:
+            return [outcome for part in self.parts for outcome in part.outcomes()]
+        return [self.holds if self.ran else None]
 
     def __and__(self, other: "Test") -> "Test":
         """Both must hold."""
         rule = f"{self.rule}; and {other.rule}"
         measured = f"{self.measured}; and {other.measured}"
-        return Test(rule, measured, _all_hold([self.holds, other.holds]), self.ran and other.ran)
+        return Test(rule, measured, _all_hold([self.holds, other.holds]), self.ran and other.ran, (self, other))
 
 
 def _all_hold(outcomes: Iterable[bool | None]) -> bool | None:
@@ -132,6 +139,15 @@ def computed(what: str, value: float, spec: str = ".3g") -> Quantity:
     return Quantity(what, value, value, value, int(not math.isnan(value)), spec=spec, exact=True)
 
 
+def span(quantities: Iterable[Quantity], spec: str = "+.2f") -> str:
+    """The lowest and the highest mean, for a sentence such as "it gained +0.40 to +2.24 points"."""
+    means = [quantity.mean for quantity in quantities if quantity.count]
+    if not means:
+        return "an unknown number of"
+    ends = number(min(means), spec), number(max(means), spec)
+    return " to ".join(dict.fromkeys(ends))
+
+
 def each(tests: Mapping[str, Test], case: str) -> Test:
     """One rule, which must hold in every case, so that no average can hide a reversal. `tests` has one for each.
 
@@ -146,7 +162,8 @@ def each(tests: Mapping[str, Test], case: str) -> Test:
         held, unsure, failed = (outcomes.count(outcome) for outcome in (True, None, False))
         measured = f"it holds in {held}, is inconclusive in {unsure} and fails in {failed} of {len(tests)}"
     rule = next(iter(tests.values())).rule
-    return Test(f"for each {case}, {rule}", measured, _all_hold(outcomes), all(test.ran for test in tests.values()))
+    ran = all(test.ran for test in tests.values())
+    return Test(f"for each {case}, {rule}", measured, _all_hold(outcomes), ran, tuple(tests.values()))
 
 
 def every(what: str, cases: ArrayLike, unit: str = "cases") -> Test:

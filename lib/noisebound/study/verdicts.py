@@ -48,9 +48,9 @@ def listed(claims: Iterable[Claim], edited: list[str]) -> Output:
 
 
 def overall(outcomes: list[bool | None]) -> str:
-    """Several tests' outcomes, in the front page's words."""
+    """Several comparisons' outcomes, in the front page's words."""
     if False in outcomes:
-        return "Partly held" if True in outcomes else "Did not hold"
+        return "Held in part, failed in part" if True in outcomes else "Did not hold"
     if True in outcomes:
-        return "Held, where the runs can tell" if None in outcomes else "Held"
+        return "Held in part, open in part" if None in outcomes else "Held"
     return "Not settled"
