@@ -768,6 +768,7 @@ def datasets(names: pd.Index) -> str:
     return f"{', '.join(others)} and {final}" if others else final
 
 
+# %% tags=["remove-input"]
 summary = f"""In {len(means)} cells on {datasets(results.runs["dataset"])}, stopping by wrong labels gave up
 {in_points(costs.mean())} points of accuracy on average against stopping by right ones, and {in_points(costs.max())} in
 the worst cell. It gained {in_points(gains.mean())} points over not stopping"""
@@ -780,8 +781,8 @@ if len(untried):
     names = datasets(untried.index.get_level_values("dataset"))
     summary += f"; {len(untried)} of those, on {names}, were not run to protocol"
 largest = in_points(max(gap.mean for gap in judged.values()))
-summary += f""". In a separate sweep, up to and past the rate at which a wrong label becomes the likeliest, it gave up
-as much as {largest} points."""
+summary += f""". In a separate sweep, up to and past the rate at which a wrong label becomes the likeliest, stopping by
+wrong labels gave up as much as {largest} points."""
 study.say(
     f"{summary} Over the whole published table, NES gains {in_points(their_gains.mean())} points."
 )
