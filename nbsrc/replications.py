@@ -109,8 +109,9 @@ for name, each in literal + everything:
 # %% tags=["remove-input"]
 causes = {
     "5.2": """The likeliest cause of the misses is the pace at which the unbounded losses memorise, since
-    [the bounded ones replicate best](#where-table-52-differs). That depends on the network, but
-    [the literal ResNet-18](#the-thesiss-own-network) does not settle it, and the thesis names no optimiser.""",
+    [the MLP's bounded ones replicate best](#where-table-52-differs). On one seed,
+    [the literal ResNet-18](#the-thesiss-own-network) misses too, and on the other side: the published accuracy of
+    cross-entropy lies between those of our two networks. The thesis names no optimiser.""",
     "6.1": """The largest misses are at the last epoch, and their likeliest cause is
     [settings that the thesis leaves unsaid](#where-table-61-differs): no one change that we tried mends them
     all, but [a weight decay and GCE's exponent](#does-a-fix-for-one-dataset-predict-the-other) each mend a part.""",
@@ -347,8 +348,9 @@ sum(rest, first).table(caption, rows, "what", name="tab-baseline-misses")
 #
 # Chapter 5 says "ResNet-18" and no more. The literal reading is torchvision's as it comes, with a first layer that
 # takes one channel. If the MLP is why our unbounded losses miss, this network should bring CE closer to its published
-# cell and leave CE+B near its own. A run takes hours on a CPU, so we planned four cells at one seed: CE and CE+B, on
-# MNIST at 60% and on Fashion-MNIST at 40%. The optimiser, Adam, is our guess, and the products are in bfloat16.
+# cell and leave CE+B near its own. A run takes an hour and a half on a core, so we planned four cells at one seed: CE
+# and CE+B, on MNIST at 60% and on Fashion-MNIST at 40%. The optimiser, Adam, is our guess, and the products are in
+# bfloat16.
 
 # %% tags=["runs"]
 settings = [("mnist", 0.6), ("fashion", 0.4)]
@@ -393,6 +395,16 @@ study.table(table, caption, "tab-stock-resnet")
 left = sum(cell not in done for cell in planned)
 status = f"We have run {len(planned) - left or 'none'} of the {len(planned)} planned cells on this network."
 study.say("\n".join([status, "", *lines]))
+
+# %% [markdown]
+# That prediction is only half right. The network does move CE far more than it moves CE+B, and on Fashion-MNIST it
+# brings CE much nearer to its published cell. But it overshoots: it learns every wrong label that we watch, and on
+# MNIST it ends twice as far from the published cell as the MLP does. All four cells come out low, and only one is
+# within two points. These runs' accuracy moves by a few points from epoch to epoch, which could cover the three smaller
+# misses, and not the largest.
+#
+# So this is no match, and the `thesis` profile keeps the ResNet-18 with a 3×3 stem, which we have not run on these
+# cells. To train the literal one there, pass `-p model resnet18_stock`.
 
 # %% [markdown]
 # ## Where Table 6.1 differs
