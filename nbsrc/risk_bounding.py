@@ -708,13 +708,16 @@ caption = """What the noise-bound adds to final clean test accuracy under symmet
 seed. The **published** gain is the difference of two means in thesis Table 5.2 or 5.3. Runs on mnist5k take
 MNIST's. Look for cells whose signs disagree."""
 if fresh:
-    fresh_gains = cell_gains(fresh.forms())
-    shown["on fresh seeds"] = as_column(fresh_gains)
+    named = fresh.assign(
+        setting=report.with_setting(fresh.runs, dataset=True)["setting"]
+    )
+    found = cell_gains(named.forms())
+    again = {(row.dataset, row.rate, row.loss): row.gain for row in found.itertuples()}
+    later = [again.get((r.dataset, r.rate, r.loss)) for r in even_gains.itertuples()]
+    shown["on fresh seeds"] = [g.cell() if g else report.Cell(np.nan) for g in later]
     caption += f" Where a gain was measured again, on {len(unseen_seeds)} fresh seeds, that is the one that counts."
-    again = {(r.dataset, r.rate, r.loss): r.gain for r in fresh_gains.itertuples()}
-    even_gains["gain"] = [
-        again.get((r.dataset, r.rate, r.loss), r.gain) for r in even_gains.itertuples()
-    ]
+    both = zip(later, even_gains["gain"], strict=True)
+    even_gains["gain"] = [new or planned for new, planned in both]
 shown["published gain"] = [report.Cell(g, "+.1f") for g in even_gains["published"]]
 study.table(shown, caption, "tab-bound-gains")
 
