@@ -552,7 +552,7 @@ sweep = study.run(rising[2::3] if study.profile == "smoke" else rising)
 
 # In the book's runs the planned seeds leave two symmetric rates open.
 left_open = grid(symmetric, rate=[0.8, 0.95])
-unused = [seed for seed in study.fresh_seeds(5) if seed not in study.seeds]
+unused = study.unused_seeds(5)
 again = study.run(left_open, seed=unused)
 
 # %% tags=["hide-input"]
@@ -830,8 +830,8 @@ claim = "NES beats not stopping in over three quarters of the cells that we ran.
 study.claim(claim, test, "§6.5.2", "tab-nes-gaps")
 if len(shared):
     study.say(f"""
-        The thesis's three quarters is a share of all its cells, and ours are the easier ones: as published, NES beats
-        not stopping in {(shared > 0).sum()} of these {len(shared)}.
+        The thesis's three quarters is a share of all its cells. Of the {len(shared)} that we ran, NES is published as
+        beating not stopping in {(shared > 0).sum()}.
     """)
 
 # %% tags=["remove-input"]

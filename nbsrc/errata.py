@@ -100,9 +100,8 @@ print(
     "as published, under noise that is not symmetric, the bound changes CE by", change
 )
 assert (change < 0).all()
-assert (uneven["gce+b"] > uneven["gce"]).all() and (
-    uneven["sce+b"] > uneven["sce"]
-).all()
+assert (uneven["gce+b"] > uneven["gce"]).all()
+assert (uneven["sce+b"] > uneven["sce"]).all()
 
 # %% [markdown]
 # **Computed.** The sentence is right only for uniform symmetric noise. The thesis itself says, just before and in

@@ -398,7 +398,7 @@ for name in ("cifar10", "cifar100"):
 # fixed beforehand, and the fresh seeds alone judge them.
 
 # %% tags=["runs"]
-unseen = [seed for seed in study.fresh_seeds(4) if seed not in study.seeds]
+unseen = study.unused_seeds(4)
 flipped = [c for c in study.columns if c.noise == "asymmetric"][-1:]
 left_open = [focus.but(loss=name) for name in ("gce", "js", "confidence_two")]
 left_open += nb.experiments.grid([focus, *flipped], loss=["gjs", "confidence"])
@@ -484,7 +484,7 @@ study.table(
 # ## Verdicts
 #
 # Differences are in points, paired by seed, with a 95% t-interval. The range of $m$ and the margin of two points are
-# ours. That margin is wider than the method's lead over its rivals, so it rules out only a large effect.
+# ours. That margin rules out only a large effect: on the whole of MNIST, the method's lead over its rivals is smaller.
 
 
 # %% tags=["remove-input"]

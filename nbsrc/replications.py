@@ -398,13 +398,13 @@ study.say("\n".join([status, "", *lines]))
 
 # %% [markdown]
 # That prediction is only half right. The network does move CE far more than it moves CE+B, and on Fashion-MNIST it
-# brings CE much nearer to its published cell. But it overshoots: it learns every wrong label that we watch, and on
-# MNIST it ends twice as far from the published cell as the MLP does. All four cells come out low, and only one is
-# within two points. These runs' accuracy moves by a few points from epoch to epoch, which could cover the three smaller
-# misses, and not the largest.
+# brings CE much nearer to its published cell. But it overshoots: with CE it learns every wrong label that we watch,
+# and on MNIST it ends twice as far from the published cell as the MLP does. All four cells come out low, and only one
+# is within two points. These runs' accuracy moves by a few points from epoch to epoch, which could cover the three
+# smaller misses, and not the largest.
 #
 # So this is no match, and the `thesis` profile keeps the ResNet-18 with a 3×3 stem, which we have not run on these
-# cells. To train the literal one there, pass `-p model resnet18_stock`.
+# cells. To train the literal one there, give `risk_bounding` the parameter `-p model resnet18_stock`.
 
 # %% [markdown]
 # ## Where Table 6.1 differs
@@ -673,11 +673,12 @@ photos.policies().table(caption, "loss", "policy", name="tab-photos", best="colu
 on_photos = photos.paired("loss", "ce+b", "ce")
 if on_photos:
     plain = photos.where(loss="ce")
+    stopping = plain.policies().paired("policy", "nes", "last")
     course = plain.curves.groupby("epoch")[["test_accuracy", "train_loss"]].mean()
     above = course["train_loss"] > photos.where(loss="ce+b").mean(value="bound")
     study.say(f"""
         CE ends at {plain.mean():.1f}%. In points, the bound changes that by {on_photos}, and NES by
-        {plain.policies().paired("policy", "nes", "last")}. CE's mean accuracy peaks at epoch
+        {stopping}. CE's mean accuracy peaks at epoch
         {course["test_accuracy"].idxmax()}, and its loss stays above the bound for {above.sum()} epochs.
     """)
 
@@ -746,7 +747,7 @@ judged = enough or scarce
 tabled = [runs.where(noise="symmetric") for runs, _ in judged.values()]
 tabled = list(filter(None, tabled))
 
-fresh = recorded_by("risk_bounding")
+fresh = recorded_by("risk_bounding")  # its `study.unused_seeds` start at 200
 fresh = fresh.where(noise="symmetric", seed=lambda seed: seed >= 200)
 fresh = fresh.where(seed=chosen) if chosen else fresh
 
@@ -786,7 +787,6 @@ study.table(table, caption, "tab-bound-worth")
 
 also = ""
 if on_photos:
-    stopping = photos.where(loss="ce").policies().paired("policy", "nes", "last")
     also = f""" On photos it changed it by {span([on_photos])}, where stopping early by noisy labels, with no bound,
     changed it by {span([stopping])}."""
     study.say(f"""

@@ -686,7 +686,7 @@ retried = [
     if column.dataset == "fashion"
     and (column.rate, f"{name}".removesuffix("+b")) in left_open
 ]
-unseen_seeds = [seed for seed in study.fresh_seeds(4) if seed not in study.seeds]
+unseen_seeds = study.unused_seeds(4)
 fresh = study.run(retried, seed=unseen_seeds)
 
 # %% tags=["remove-input"]

@@ -322,6 +322,8 @@ def test_fresh_seeds_are_new_only_under_full_and_never_overrule_the_user():
     assert study("full").fresh_seeds(2) == [200, 201]
     assert study("laptop").fresh_seeds(2) == [0, 1, 2]
     assert study("full", seeds=[7]).fresh_seeds(2) == [7]
+    assert study("full").unused_seeds(2) == [200, 201]
+    assert study("laptop").unused_seeds(2) == study("full", seeds=[7]).unused_seeds(2) == []
 
 
 def test_a_section_can_show_the_verdicts_of_its_own_evidence(shown):

@@ -108,9 +108,13 @@ class Study:
         return [seed for seed in wanted if seed not in self.seeds]
 
     def fresh_seeds(self, count: int) -> list[int]:
-        """Under `full`, seeds from 200, for a claim whose usual seeds have been looked at. Otherwise the usual ones."""
+        """For a claim whose usual seeds have been looked at: `unused_seeds`, or the usual ones if there are none."""
+        return self.unused_seeds(count) or self.seeds
+
+    def unused_seeds(self, count: int) -> list[int]:
+        """Under `full`, seeds from 200, to measure something again. Otherwise, or if the user chose the seeds, none."""
         if self.profile != "full" or self.settings.given.get("seeds"):
-            return self.seeds
+            return []
         return list(range(200, 200 + count))
 
     def grid(self, base: Run | Iterable[Run] | None = None, **axes: Any) -> list[Run]:

@@ -139,12 +139,12 @@ def computed(what: str, value: float, spec: str = ".3g") -> Quantity:
     return Quantity(what, value, value, value, int(not math.isnan(value)), spec=spec, exact=True)
 
 
-def span(quantities: Iterable[Quantity], spec: str = "+.2f") -> str:
+def span(quantities: Iterable[Quantity]) -> str:
     """The lowest and the highest mean, for a sentence such as "it gained +0.40 to +2.24 points"."""
     means = [quantity.mean for quantity in quantities if quantity.count]
     if not means:
         return "an unknown number of"
-    ends = number(min(means), spec), number(max(means), spec)
+    ends = number(min(means), "+.2f"), number(max(means), "+.2f")
     return " to ".join(dict.fromkeys(ends))
 
 
