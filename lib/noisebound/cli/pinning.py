@@ -105,7 +105,7 @@ def move(same_results: bool = False, changed: Sequence[str] = ()) -> None:
     # A probe keeps its first curve, so that small drifts cannot add up.
     _write(pin["generation"], versions=versions, modules=modules, homes=_homes(), probes=now | unmoved)
     which = f"all runs but those that name {', '.join(retired)}" if retired else "all runs"
-    print(f"The pin has moved. On your word {which} are kept: {len(now)} short runs did not refute it.")
+    print(f"The library is pinned. On your word {which} are kept: {len(now)} short runs did not refute it.")
 
 
 def _write(generation: int | str, **tables: dict[str, Any]) -> None:
