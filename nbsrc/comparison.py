@@ -13,7 +13,7 @@
 # until it has memorised the wrong labels. That is easy to beat. Our baseline is CE with two cheap habits: it predicts
 # with *averaged weights*, and it keeps the epoch that does best on held-out *noisy* labels.
 #
-# **What we found.** In our five settings no method beats it by much, so [start with the baseline](#what-to-use). Many
+# **What we found.** In our six settings no method beats it by much, so [start with the baseline](#what-to-use). Many
 # gain up to about a point when labels are wrong at random, but when classes flip to look-alikes, only the method that
 # is told the true noise is ahead. We saw larger gains where the noise depends on the input, or there are 100 classes.
 
@@ -67,6 +67,8 @@ study = Study(globals(), chapter="comparison")
 
 # %% tags=["runs"]
 found = bench(study=study)
+photos = "CIFAR-10N, photos"  # the one setting with only three methods
+complete = [setting for setting in found.settings if setting != photos]
 
 # %% tags=["hide-input"]
 found.plot()
@@ -75,7 +77,8 @@ found.results.figure(
     interval. A coloured dot is significant after Holm's correction, which allows for making many comparisons.""",
     alt="A panel for each setting, with each method's lead over the baseline as a dot and an interval.",
     name="fig-bench",
-    found="No method is significantly ahead in more than three of the five settings.",
+    found="""No method is significantly ahead in more than three of the six settings. On the photos, a row with no dot
+    was not run.""",
 )
 
 # %% tags=["hide-input"]
@@ -88,7 +91,7 @@ counts = {setting: len(names) for setting, names in winners.items()}
 as_said = counts == {symmetric: 8, people: 4, flips: 1} and winners[flips] == ["fce"]
 study.finding(
     f"""Eight of twelve methods beat the baseline under symmetric noise, by
-    {span(wins.where(setting=symmetric).values())} points, and four on people's labels, by
+    {span(wins.where(setting=symmetric).values())} points, and four on people's labels with frozen features, by
     {span(wins.where(setting=people).values())}. Under asymmetric noise only FCE does, by {gains["fce", flips]},
     and it is told how often each class turns into each other. None does on clean labels or with rare classes.""",
     every("these are the significant leads", [as_said]),
@@ -178,18 +181,18 @@ print(f"Averaged and stopped: {accuracy(best, digits.test):.1%}.")
 # | CE+B, SCE+B | [stop at the loss's floor](risk_bounding.ipynb) | the rate | learning rates; SCE's constant |
 # | FCE | [pass the forecast through the noise](forward_vs_backward.ipynb) | the matrix | learning rates |
 #
-# Every run trains a multilayer perceptron for 25 epochs with Adam, and each setting has eight seeds. Four settings are
+# Five settings train a multilayer perceptron for 25 epochs with Adam, and have eight seeds. Four of them are
 # Fashion-MNIST. In the *tail*, 20% of the labels are wrong, and the commonest class is 20 times the rarest, in the test
 # set too. The fifth has CIFAR-10's photos as frozen features of a pretrained network, with the
-# [worst of three people's labels](human_noise.ipynb), from CIFAR-10N.
+# [worst of three people's labels](human_noise.ipynb), from CIFAR-10N. The sixth has the same labels, and
+# [learns from the photos themselves](#photos-from-scratch).
 #
 # These are small networks and short runs, and only CE, CE+B and FCE try a second learning rate. NCE+AGCE and ANL-CE
-# learn slowly: on Fashion-MNIST their best epoch is usually among the last, so longer runs may suit them. We have not
-# yet run the bench on photos from scratch, where a network must also learn its features and the answer may differ.
+# learn slowly: on Fashion-MNIST their best epoch is usually among the last, so longer runs may suit them.
 
 # %%
 found.gains().table(
-    "The figure's numbers: points ahead of averaged CE with NES.",
+    "The figure's numbers: points ahead of averaged CE with NES. A dash means not run.",
     "tab-bench",
     holm=True,
 )
@@ -206,10 +209,10 @@ readings = {
     "latest weights, NES": found.read("latest", "nes"),
     "averaged, NES": found.read("averaged", "nes"),
 }
-means = {name: runs.mean("loss") for name, runs in readings.items()}
+means = {n: runs.where(setting=complete).mean("loss") for n, runs in readings.items()}
 study.table(
     pd.DataFrame(means).rename(index=report.label),
-    "Clean test accuracy (%), as a mean over seeds and settings.",
+    "Clean test accuracy (%), as a mean over the seeds, and over all settings but the photos.",
     "tab-readings",
     found="""Most methods look far better than CE in the first column, and much like it in the last. With averaged
     weights, SOP and SCE+B are level with the baseline without being stopped.""",
@@ -221,16 +224,56 @@ usual, fair = found.read("latest", "last"), found.read()
 habits = found.gains(usual.where(loss="ce"), fair.where(loss="ce"))
 lead = {}
 for name, runs in {"usual": usual, "fair": fair}.items():
-    others = runs.where(loss=lambda name: name != "ce")
-    lead[name] = others.mean("seed") - runs.where(loss="ce").mean("seed")
+    ce = runs.where(setting=complete, loss="ce")
+    others = runs.where(setting=complete, loss=lambda name: name != "ce")
+    lead[name] = others.mean("seed") - ce.mean("seed")
 shrinkage = sample("the fall in their mean lead over CE", lead["usual"] - lead["fair"])
 study.finding(
-    f"""The two habits alone lift CE in every setting, by {span(habits.values())} points. Without them the twelve
-    methods lead CE by {sample("", lead["usual"])} on average. When all have them, the lead is
-    {sample("", lead["fair"])}, which is below zero mainly because of CE+B.""",
+    f"""The two habits alone lift CE in every setting, by {span(habits.values())} points.
+    Without them the twelve methods lead CE by {sample("", lead["usual"])} on average, photos aside.
+    When all have them, the lead is {sample("", lead["fair"])}, which is below zero mainly because of CE+B.""",
     habits.above(0) & shrinkage.above(0),
     "tab-readings",
 )
+
+# %% [markdown]
+# ## Photos from scratch
+#
+# Here a small convolutional network must also learn its features. It trains for 50 epochs, on randomly cropped and
+# flipped photos. A run takes a quarter of an hour of one core, so we ran only CE, GCE and ELR, on five seeds.
+# The second baseline fails here, since five epochs are far too few.
+
+# %%
+if photos in found.settings:
+    repeated = found.results.measure("train_fit_wrong")
+    columns = readings | {"wrong labels repeated": repeated}
+    means = {n: runs.where(setting=photos).mean("loss") for n, runs in columns.items()}
+    study.table(
+        pd.DataFrame(means).rename(index=report.label),
+        """On the photos: clean test accuracy (%), and the share (%) of wrong training labels that the averaged network
+        repeats at the last epoch.""",
+        "tab-photos",
+        digits=1,
+    )
+
+# %% tags=["hide-input"]
+if study.as_published:
+    memorised = repeated.where(loss="ce").mean("setting")
+    assert 15 < memorised[photos] < 18 and memorised[people] > 95
+    assert memorised.filter(like="Fashion").max() < 33
+    lift = habits["ce", photos]
+    study.finding(
+        f"""On photos from scratch, the two habits lift CE by {lift} points. GCE adds {gains["gce", photos]} to that,
+        and ELR {gains["elr", photos]}. Neither lead is significant after Holm's correction.""",
+        lift.above(0) & every("neither is significant", [photos not in winners]),
+        "tab-photos",
+    )
+
+# %% [markdown]
+# **This network hardly memorises.** With CE it ends up repeating about a sixth of the wrong labels, so stopping has
+# little to prevent, and most of the lift comes from averaging. CE repeats under a third on Fashion-MNIST, and nearly
+# all on the frozen features. The bench cannot show how the methods rank when a large network memorises photos, as it
+# does in most papers.
 
 # %% [markdown]
 # ## Letting the noisy labels choose
@@ -266,7 +309,7 @@ cancer = load_breast_cancer()  # Wolberg, Street and Mangasarian's 569 tumours
 tumours = nb.data.Dataset("tumours", cancer.data, cancer.target, cancer.target_names)
 mnist = Run(test=0.3, rate=0.4, epochs=25)
 fashion = Run("fashion", subset=9000, test=0.35, epochs=25)
-photos = Run("cifar10", subset=9000, model="cnn_bn", augment="none", epochs=8)
+cifar = Run("cifar10", subset=9000, model="cnn_bn", augment="none", epochs=8)
 awkward = [
     mnist.but(noise="classifier"),
     mnist.but(noise="principal_component"),
@@ -280,7 +323,7 @@ awkward = [
     fashion.but(tail=20, rate=0.2),
     fashion.but(classes=2, tail=19, subset=6000, rate=0.2),
     fashion.but(classes=2, subset=4000, rate=0.35),
-    photos.but(noise="human_random1"),
+    cifar.but(noise="human_random1"),
 ]
 
 
@@ -298,7 +341,9 @@ def field(settings: list[Run], seeds: list[int]) -> Results:
 
 
 as_recorded = study.profile == "full" and not study.overrides
-benched = [*(bench_plan.settings("laptop") if as_recorded else found.settings).values()]
+benched = [found.settings[setting] for setting in complete]
+if as_recorded:
+    benched = list(bench_plan.settings("laptop").values())
 where = "digits" if as_recorded else "bench"
 first = field([setting.run for setting in benched], benched[0].seeds)
 fields = {f"{where}, averaged": first}
@@ -439,13 +484,14 @@ if as_recorded:
 # ## Verdicts
 #
 # These claims are ours, and each interval is judged alone, without Holm's correction. The rival with the best noisy
-# score is FCE. See [how we test](../method.md) for the rules.
+# score is FCE, photos aside. See [how we test](../method.md) for the rules.
 
 # %% tags=["hide-input"]
 claim = "Robust methods gain less over CE once every method may stop early."
 study.claim(claim, shrinkage.above(0), evidence="tab-readings", kind="ours")
 
-scores = found.trials.best("value").where(loss=lambda name: name != "ce").mean("loss")
+kept = found.trials.best("value").where(setting=complete)
+scores = kept.where(loss=lambda name: name != "ce").mean("loss")
 rival = list(scores.nlargest(1).index)
 assert rival == ["fce"] or not study.as_published
 test = gains.where(loss=rival).above(0)

@@ -94,9 +94,9 @@ def test_the_readmes_numbers_are_the_books(gathered):
     found = study.bench(profile="full")
     rows = [found.read("latest", "last").where(loss="ce")]
     rows += [found.read().where(loss=name) for name in ("ce", "gce", "sce+b", "fce")]
-    settings = ["Fashion, symmetric 40%", "Fashion, asymmetric 40%", "CIFAR-10N, features"]
+    settings = ["Fashion, symmetric 40%", "Fashion, asymmetric 40%", "CIFAR-10N, features", "CIFAR-10N, photos"]
     shown = re.findall(r"\| (\d\d\.\d) ", readme)
-    assert shown == [f"{mean:.1f}" for row in rows for mean in row.mean("setting")[settings]]
+    assert shown == [f"{mean:.1f}" for row in rows for mean in row.mean("setting").filter(settings)]
     headlines = re.findall(r"at most \S+ points|\d+ of \d+ \w+", page_of(gathered, "index"))
     assert len(headlines) == 3 and all(words in readme for words in headlines)
 

@@ -65,6 +65,11 @@ def test_no_method_is_significantly_ahead_on_the_digits_as_the_chapter_says(reco
     assert len(gains) == 13 * 4 and gains.query("p_holm < 0.05")["gain"].max() < 0
 
 
+def test_on_the_photos_only_the_rows_that_were_run_have_a_gain():
+    gains = study.bench(profile="full").gains().where(setting="CIFAR-10N, photos").frame
+    assert dict(zip(gains["loss"], gains["pairs"], strict=True)) == {"gce": 5, "elr": 5, "CE, 5 epochs": 5}
+
+
 def test_the_four_readings_and_the_fixed_baseline_are_those_of_runs_made_for_them():
     found = study.bench(Idle, [{}], profile="smoke")
     run = found.own[-1].but(method=None)
@@ -103,7 +108,7 @@ def test_a_row_gets_no_more_than_the_others(trials, cause):
 
 
 def test_it_saves_vectors_and_tables_that_fit_a_page(recorded, tmp_path):
-    recorded.save("out")
+    study.bench(profile="full").save("out")  # the widest
     assert b"/Subtype /Image" not in (tmp_path / "out/bench.pdf").read_bytes()
     gains = report.latex(recorded.read().where(loss=["ce", "confidence_two"]).compare(loss="ce"))
     assert "p (Holm)" in gains and "Two models" in gains and "_" not in gains

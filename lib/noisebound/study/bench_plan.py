@@ -36,7 +36,7 @@ TRIALS: dict[str, list[Trial]] = {
     "confidence_two": [_options(lam=1e-3), _options(lam=1e-4)],
 }
 METHODS = list(TRIALS)
-ON_PHOTOS = METHODS[:4]
+ON_PHOTOS = METHODS[:3]  # a run there takes a quarter of an hour of one core
 
 TUNING_SEED = 400  # each setting keeps the trial with the best noisy validation accuracy under NES. It is not reported
 EIGHT_SEEDS = range(300, 308)  # no other experiment has used these
@@ -59,13 +59,15 @@ def settings(profile: str) -> dict[str, Setting]:
     small = Run(epochs=25, average=True, precision="float32")
     if profile == "smoke":
         run = small.but(subset=400, epochs=FIXED_EPOCH, batch_size=100, rate=0.4)
-        return {"mnist5k, symmetric 40%": Setting(run, EIGHT_SEEDS[:2], ON_PHOTOS)}
+        return {"mnist5k, symmetric 40%": Setting(run, EIGHT_SEEDS[:2], METHODS[:4])}
     if profile == "laptop":
         return synthetic("mnist5k", small.but(batch_size=100))
     if profile == "full":
         features = small.but(dataset="cifar10_features", noise="human_worst")
+        photos = features.but(dataset="cifar10", model="cnn_bn", epochs=50)
         return synthetic("Fashion", small.but(dataset="fashion")) | {
             "CIFAR-10N, features": Setting(features, EIGHT_SEEDS, METHODS),
+            "CIFAR-10N, photos": Setting(photos, FIVE_SEEDS, ON_PHOTOS),
         }
     resnet = Run("cifar10", model="resnet18", epochs=120, average=True)
     runs = {
@@ -74,11 +76,3 @@ def settings(profile: str) -> dict[str, Setting]:
         "CIFAR-10, asymmetric 40%": resnet.but(noise="asymmetric", rate=0.4),
     }
     return {heading: Setting(run, FIVE_SEEDS, METHODS) for heading, run in runs.items()}
-
-
-# Planned for `full`, which it joins once its runs are recorded. Each takes about a quarter of an hour of one core.
-PHOTOS = Setting(
-    Run("cifar10", noise="human_worst", model="cnn_bn", epochs=50, average=True, precision="float32"),
-    FIVE_SEEDS,
-    ON_PHOTOS,
-)

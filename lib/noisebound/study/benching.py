@@ -26,6 +26,7 @@ from noisebound.training import Method
 CHAPTER = "comparison"  # whose recordings hold the book's rows
 FIXED = f"CE, {plan.FIXED_EPOCH} epochs"
 WIDEST_LOSS = 4  # points. The figure names a larger one, and does not draw it
+COMPACT = "{\\footnotesize\\setlength{\\tabcolsep}{4pt}%%\n%s}\n"  # so that six settings fit across a page
 
 Answer = Callable[[list[Run]], Results]
 Rows = Mapping[str, Sequence[Trial]]
@@ -99,7 +100,8 @@ class Bench:
         folder = Path(folder).expanduser()
         folder.mkdir(parents=True, exist_ok=True)
         gains = self.gains()
-        (folder / "bench.tex").write_text(Table(gains.cells(holm=True)).latex(), "utf-8")
+        tabular = Table(gains.cells(holm=True)).latex()
+        (folder / "bench.tex").write_text(COMPACT % tabular, "utf-8")
         (folder / "bench.csv").write_text(as_csv(gains.frame), "utf-8")
         report.use_style()
         figure = self.plot()[0, 0].figure
