@@ -252,7 +252,7 @@ if photos in found.settings:
         pd.DataFrame(means).rename(index=report.label),
         """On the photos: clean test accuracy (%), and the share (%) of wrong training labels that the averaged network
         repeats at the last epoch.""",
-        "tab-photos",
+        "tab-bench-photos",
         digits=1,
     )
 
@@ -266,7 +266,7 @@ if study.as_published:
         f"""On photos from scratch, the two habits lift CE by {lift} points. GCE adds {gains["gce", photos]} to that,
         and ELR {gains["elr", photos]}. Neither lead is significant after Holm's correction.""",
         lift.above(0) & every("neither is significant", [photos not in winners]),
-        "tab-photos",
+        "tab-bench-photos",
     )
 
 # %% [markdown]
